@@ -1,0 +1,141 @@
+import type {
+  V1LeaseSpec,
+  V1NodeSystemInfo,
+  V1ServiceSpec,
+  V1ServiceStatus,
+  V1Taint,
+} from '@kubernetes/client-node'
+import type {Condition} from './conditions.js'
+import {type AnyObject, isRecord, type KubeObject} from './object.js'
+import {defineResource, slim} from './resource.js'
+import {Sensitive} from './sensitive.js'
+
+/** A client-node model as it is on the wire: read-only, with times as text. */
+type Wire<T> = T extends Date ? string : T extends object ? {readonly [Field in keyof T]: Wire<T[Field]>} : T
+
+export interface ObjectReference {
+  readonly apiVersion?: string
+  readonly kind?: string
+  readonly namespace?: string
+  readonly name?: string
+  readonly uid?: string
+}
+
+export interface Secret extends KubeObject {
+  readonly type?: string
+  readonly data?: Readonly<Record<string, Sensitive>>
+}
+
+function mapData(data: unknown, convert: (value: unknown) => unknown): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(isRecord(data) ? data : {}).map(([key, value]) => [key, convert(value)]),
+  )
+}
+
+export const Secrets = defineResource<Secret>('', ['v1'], 'Secret', {
+  decode(wire) {
+    // Annotations can hold a copy of the data.
+    const {annotations: _, managedFields: _fields, ...metadata} = wire.metadata
+    const data = mapData(wire.data, (value) => Sensitive.fromBase64(String(value ?? '')))
+    return slim(wire.type === undefined ? {metadata} : {metadata, type: wire.type, data})
+  },
+  encode(body) {
+    if (!('data' in body)) return body
+    return {
+      ...body,
+      data: mapData(body.data, (value) => (value instanceof Sensitive ? value.revealBase64() : value)),
+    }
+  },
+  isWhole: (secret) => secret.type !== undefined,
+})
+
+export interface Service extends KubeObject {
+  readonly spec?: Wire<V1ServiceSpec>
+  readonly status?: Wire<V1ServiceStatus>
+}
+
+export const Services = defineResource<Service>('', ['v1'], 'Service')
+
+export type Taint = Wire<V1Taint>
+
+export interface Node extends KubeObject {
+  readonly spec?: {
+    readonly providerID?: string
+    readonly unschedulable?: boolean
+    readonly taints?: readonly Taint[]
+  }
+  readonly status?: {readonly conditions?: readonly Condition[]; readonly nodeInfo?: Wire<V1NodeSystemInfo>}
+}
+
+/** Leaves out images, volumes and heartbeat times: most of a Node's size, and nearly all of its churn. */
+function decodeNode(wire: AnyObject): Node {
+  const node = slim<Node>(wire)
+  const conditions = node.status?.conditions?.map(({type, status, reason, message, lastTransitionTime}) => ({
+    type,
+    status,
+    reason,
+    message,
+    lastTransitionTime,
+  }))
+  return {...node, status: {conditions, nodeInfo: node.status?.nodeInfo}}
+}
+
+export const Nodes = defineResource<Node>('', ['v1'], 'Node', {namespaced: false, decode: decodeNode})
+
+export interface Pod extends KubeObject {
+  readonly spec?: {readonly nodeName?: string}
+  readonly status?: {readonly phase?: string; readonly conditions?: readonly Condition[]}
+}
+
+export const Pods = defineResource<Pod>('', ['v1'], 'Pod')
+
+export interface Lease extends KubeObject {
+  readonly spec?: Wire<V1LeaseSpec>
+}
+
+export const Leases = defineResource<Lease>('coordination.k8s.io', ['v1'], 'Lease')
+
+export interface Event extends KubeObject {
+  readonly involvedObject: ObjectReference
+  readonly type?: string
+  readonly reason?: string
+  readonly message?: string
+  readonly count?: number
+  readonly firstTimestamp?: string
+  readonly lastTimestamp?: string
+  readonly eventTime?: string
+  readonly source?: {readonly component?: string}
+  readonly reportingComponent?: string
+}
+
+export const Events = defineResource<Event>('', ['v1'], 'Event')
+
+export interface JsonSchema {
+  readonly properties?: Readonly<Record<string, JsonSchema>>
+}
+
+export interface CustomResourceDefinition extends KubeObject {
+  readonly spec: {
+    readonly versions: readonly {
+      readonly name: string
+      readonly served: boolean
+      readonly storage: boolean
+      readonly schema?: {readonly openAPIV3Schema?: JsonSchema}
+    }[]
+  }
+  readonly status?: {readonly conditions?: readonly Condition[]; readonly storedVersions?: readonly string[]}
+}
+
+export const CustomResourceDefinitions = defineResource<CustomResourceDefinition>(
+  'apiextensions.k8s.io',
+  ['v1'],
+  'CustomResourceDefinition',
+  {namespaced: false},
+)
+
+export const Namespaces = defineResource('', ['v1'], 'Namespace', {namespaced: false})
+export const ConfigMaps = defineResource('', ['v1'], 'ConfigMap')
+export const ServiceAccounts = defineResource('', ['v1'], 'ServiceAccount')
+export const Deployments = defineResource('apps', ['v1'], 'Deployment')
+export const Roles = defineResource('rbac.authorization.k8s.io', ['v1'], 'Role')
+export const RoleBindings = defineResource('rbac.authorization.k8s.io', ['v1'], 'RoleBinding')

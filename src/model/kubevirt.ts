@@ -1,0 +1,85 @@
+import type {Condition} from './conditions.js'
+import type {KubeObject, Labels} from './object.js'
+import {defineResource, slim} from './resource.js'
+
+export interface TemplateMetadata {
+  readonly name?: string
+  readonly namespace?: string
+  readonly labels?: Labels
+  readonly annotations?: Labels
+}
+
+export interface Volume {
+  readonly name: string
+  readonly dataVolume?: {readonly name: string}
+  readonly persistentVolumeClaim?: {readonly claimName: string}
+  readonly cloudInitConfigDrive?: {readonly secretRef?: {readonly name?: string}}
+}
+
+type Quantity = string | number
+type Quantities = {readonly cpu?: Quantity; readonly memory?: Quantity}
+
+export interface Domain {
+  readonly cpu?: {readonly cores?: number; readonly sockets?: number; readonly threads?: number}
+  readonly memory?: {readonly guest?: Quantity}
+  readonly resources?: {readonly requests?: Quantities; readonly limits?: Quantities}
+  readonly devices?: {readonly disks?: readonly {readonly name: string; readonly disk?: object}[]}
+}
+
+export interface InstanceSpec {
+  readonly domain?: Domain
+  readonly evictionStrategy?: string
+  readonly volumes?: readonly Volume[]
+}
+
+export interface VirtualMachineSpec {
+  readonly running?: boolean
+  readonly runStrategy?: string
+  readonly dataVolumeTemplates?: readonly {readonly metadata?: TemplateMetadata}[]
+  readonly template?: {readonly metadata?: TemplateMetadata; readonly spec?: InstanceSpec}
+}
+
+export interface VirtualMachine extends KubeObject {
+  readonly spec: VirtualMachineSpec
+  readonly status?: {readonly printableStatus?: string; readonly conditions?: readonly Condition[]}
+}
+
+export interface VirtualMachineInstance extends KubeObject {
+  readonly spec: Pick<InstanceSpec, 'evictionStrategy'>
+  readonly status?: {
+    readonly phase?: string
+    readonly nodeName?: string
+    readonly evacuationNodeName?: string
+    readonly conditions?: readonly Condition[]
+    readonly interfaces?: readonly {readonly ipAddress?: string; readonly ipAddresses?: readonly string[]}[]
+  }
+}
+
+export interface DataVolume extends KubeObject {
+  readonly status?: {
+    readonly phase?: string
+    readonly progress?: string
+    readonly conditions?: readonly Condition[]
+  }
+}
+
+export const VirtualMachines = defineResource<VirtualMachine>('kubevirt.io', ['v1'], 'VirtualMachine')
+
+export const VirtualMachineInstances = defineResource<VirtualMachineInstance>(
+  'kubevirt.io',
+  ['v1'],
+  'VirtualMachineInstance',
+  {
+    decode(wire) {
+      const instance = slim<VirtualMachineInstance>(wire)
+      return {...instance, spec: {evictionStrategy: instance.spec?.evictionStrategy}}
+    },
+  },
+)
+
+export const DataVolumes = defineResource<DataVolume>('cdi.kubevirt.io', ['v1beta1'], 'DataVolume')
+
+/** The address that KubeVirt's port-forward dials. */
+export function primaryAddress(instance: VirtualMachineInstance): string | undefined {
+  return instance.status?.interfaces?.[0]?.ipAddress || undefined
+}

@@ -1,0 +1,54 @@
+import {BadInput} from './failure.js'
+import type {Labels} from './object.js'
+
+export type Selector = (labels: Labels | undefined) => boolean
+
+const NAME = '[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?'
+const KEY = `(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}`
+const EXISTENCE = new RegExp(String.raw`^(!?)\s*(${KEY})$`)
+const COMPARISON = new RegExp(String.raw`^(${KEY})\s*(==?|!=|[<>])\s*(${NAME})?$`)
+const MEMBERSHIP = new RegExp(String.raw`^(${KEY})\s+(in|notin)\s*\(([^()]*)\)$`)
+const VALUE = new RegExp(`^(?:${NAME})?$`)
+const INTEGER = /^\d+$/
+
+export function isLabelValue(text: string): boolean {
+  return VALUE.test(text)
+}
+
+function onLabel(key: string, test: (value: string | undefined) => boolean): Selector {
+  return (labels) => test(labels && Object.hasOwn(labels, key) ? labels[key] : undefined)
+}
+
+function parseRequirement(text: string): Selector | undefined {
+  const [, negated, name] = EXISTENCE.exec(text) ?? []
+  if (name) return onLabel(name, (value) => (value === undefined) === (negated === '!'))
+
+  const [, key, operator = '', operand = ''] = COMPARISON.exec(text) ?? MEMBERSHIP.exec(text) ?? []
+  if (!key) return undefined
+  if (operator === '<' || operator === '>') {
+    if (!INTEGER.test(operand)) return undefined
+    const sign = operator === '<' ? -1 : 1
+    return onLabel(
+      key,
+      (value = '') => INTEGER.test(value) && Math.sign(Number(value) - Number(operand)) === sign,
+    )
+  }
+  const values = operand.split(',').map((value) => value.trim())
+  if (!values.every(isLabelValue)) return undefined
+  const wanted = operator !== '!=' && operator !== 'notin'
+  return onLabel(key, (value) => (value !== undefined && values.includes(value)) === wanted)
+}
+
+/** Reads a label selector as kubectl's `-l` does. */
+export function parseSelector(text: string): Selector {
+  if (text.trim() === '') return () => true
+  const requirements = text.split(/,(?![^()]*\))/).map((part) => {
+    const requirement = parseRequirement(part.trim())
+    if (requirement) return requirement
+    throw new BadInput(
+      `The selector "${text}" cannot be read at "${part.trim()}".`,
+      'Write it like key=value, key!=value, key in (a,b), key or !key, with commas between.',
+    )
+  })
+  return (labels) => requirements.every((matches) => matches(labels))
+}
