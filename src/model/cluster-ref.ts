@@ -1,3 +1,4 @@
+import {kubeconfigSecretName} from './cluster-api.js'
 import type {ObjectReference} from './core.js'
 import {type KubeObject, keyText, type ObjectKey} from './object.js'
 
@@ -34,6 +35,12 @@ export function workloadRef(member: KubeObject, clusterName: string): WorkloadRe
 /** The one name for a management cluster that also holds the VMs. */
 export function canonicalRef(ref: ClusterRef): ClusterRef {
   return ref.role === 'infra' && !ref.secret ? MANAGEMENT : ref
+}
+
+/** The Secret on the management cluster that holds a cluster's kubeconfig. */
+export function kubeconfigSecretOf(ref: ClusterRef): ObjectKey | undefined {
+  if (ref.role === 'workload') return {...ref.cluster, name: kubeconfigSecretName(ref.cluster.name)}
+  return ref.role === 'infra' ? ref.secret : undefined
 }
 
 /** For messages, and as a map key. */

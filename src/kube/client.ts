@@ -1,0 +1,321 @@
+import type {MergePatch} from '../model/merge-patch.js'
+import {type AnyObject, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from '../model/object.js'
+import {apiVersionOf, qualifiedName, type Resource} from '../model/resource.js'
+import {absent, present, type Seen} from '../model/seen.js'
+import {type ApiRequest, ApiServer, parseReply, type ServerOptions, USER_AGENT} from './api-server.js'
+import type {Endpoint} from './endpoint.js'
+import {ApiError, asUnknown, isApiError, NetworkError} from './errors.js'
+import {resourcePath} from './paths.js'
+import {Schemas} from './schemas.js'
+import {watchFrames} from './watch-frames.js'
+
+const PAGE_SIZE = 500
+const metadataOnly = (kind: string): string =>
+  `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`
+
+export interface CallOptions {
+  readonly signal?: AbortSignal
+  /** Leaves a `Retry-After` to the caller. */
+  readonly retry?: false
+}
+
+/** Which objects of a kind. Without a namespace, those of all. */
+export interface Scope {
+  readonly namespace?: string
+  readonly labelSelector?: string
+  readonly fieldSelector?: string
+}
+
+export interface ListOptions extends Scope, CallOptions {
+  readonly metadataOnly?: boolean
+}
+
+export interface WatchOptions extends ListOptions {
+  readonly resourceVersion: string
+  readonly timeoutSeconds: number
+}
+
+export interface WriteOptions extends CallOptions {
+  readonly subresource?: string
+  readonly dryRun?: boolean
+  readonly fieldManager?: string
+}
+
+export interface DeleteOptions extends WriteOptions {
+  readonly uid?: string
+  readonly propagation?: 'Foreground' | 'Background' | 'Orphan'
+}
+
+export interface Listing<T> {
+  readonly items: T[]
+  readonly resourceVersion: string
+}
+
+export type WatchEvent<T> =
+  | {readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'; readonly object: T; readonly resourceVersion: string}
+  | {readonly type: 'BOOKMARK'; readonly resourceVersion: string}
+
+interface ListReply {
+  readonly items?: AnyObject[] | null
+  readonly metadata?: {readonly resourceVersion?: string; readonly continue?: string}
+}
+
+/** A request about a kind. `verb` is RBAC's, so that a refusal names the missing right. */
+export interface Call extends Omit<ApiRequest, 'path' | 'doing'> {
+  readonly verb: string
+  readonly key: Partial<ObjectKey>
+  readonly subresource?: string
+}
+
+function describeCall(resource: Resource, {verb, key: {namespace, name}, subresource}: Call): string {
+  const what = `${verb} ${qualifiedName(resource)}${subresource ? `/${subresource}` : ''}`
+  const within = resource.namespaced ? namespace : undefined
+  if (name !== undefined) return `${what} ${keyText({namespace: within, name})}`
+  return within ? `${what} in namespace ${within}` : what
+}
+
+function selectors({labelSelector, fieldSelector}: Scope): ApiRequest['query'] {
+  return {labelSelector, fieldSelector}
+}
+
+/** Typed reads and writes on one cluster. Bodies travel as plain JSON, so every field arrives as written. */
+export class Client {
+  readonly server: ApiServer
+  readonly schemas: Schemas
+
+  constructor(endpoint: Endpoint, options: ServerOptions) {
+    this.server = new ApiServer(endpoint, options)
+    this.schemas = new Schemas(this.server)
+  }
+
+  /** The object, or nothing if the server says that it does not exist. */
+  async get<T extends KubeObject>(
+    resource: Resource<T>,
+    key: ObjectKey,
+    options: CallOptions = {},
+  ): Promise<T | undefined> {
+    try {
+      return await this.callForObject(resource, {...options, verb: 'get', key})
+    } catch (error) {
+      if (isApiError(error, 'not-found')) return undefined
+      throw error
+    }
+  }
+
+  /** `get`, with a failure as an unknown fact. */
+  see<T extends KubeObject>(resource: Resource<T>, key: ObjectKey, options?: CallOptions): Promise<Seen<T>> {
+    return this.get(resource, key, options).then((object) => (object ? present(object) : absent), asUnknown)
+  }
+
+  /** One consistent snapshot, read in pages. */
+  async list<T extends KubeObject>(resource: Resource<T>, options: ListOptions = {}): Promise<Listing<T>> {
+    try {
+      return await this.listPages(resource, options, PAGE_SIZE)
+    } catch (error) {
+      // The snapshot expired between two pages.
+      if (!isApiError(error, 'gone')) throw error
+      return this.listPages(resource, options, undefined)
+    }
+  }
+
+  /** Resolves once the server has accepted the watch. An ERROR event is thrown as an `ApiError`. */
+  async watch<T extends KubeObject>(
+    resource: Resource<T>,
+    options: WatchOptions,
+  ): Promise<AsyncIterable<WatchEvent<T>>> {
+    const {resourceVersion, timeoutSeconds, signal, retry} = options
+    const call: Call = {
+      verb: 'watch',
+      key: {namespace: options.namespace},
+      query: {watch: true, resourceVersion, timeoutSeconds, allowWatchBookmarks: true, ...selectors(options)},
+      headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadata')} : undefined,
+      signal,
+      retry,
+    }
+    const [body, version] = await this.send(resource, call, (request) => this.server.stream(request))
+    return this.watchEvents(resource, version, body, call)
+  }
+
+  /** `apiVersion` and `kind` are filled in where the body has none. */
+  async create<T extends KubeObject>(
+    resource: Resource<T>,
+    body: KubeObject,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    const call = this.write(resource, await this.withType(resource, body), 'application/json', options)
+    return this.callForObject(resource, {
+      ...call,
+      verb: 'create',
+      method: 'POST',
+      key: {namespace: body.metadata.namespace},
+    })
+  }
+
+  /** Replaces the object, under the resourceVersion in its metadata. */
+  async update<T extends KubeObject>(
+    resource: Resource<T>,
+    body: KubeObject,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    const call = this.write(resource, await this.withType(resource, body), 'application/json', options)
+    return this.callForObject(resource, {...call, verb: 'update', method: 'PUT', key: keyOf(body)})
+  }
+
+  patch<T extends KubeObject>(
+    resource: Resource<T>,
+    key: ObjectKey,
+    patch: MergePatch,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    const call = this.write(resource, patch, 'application/merge-patch+json', options)
+    return this.callForObject(resource, {...call, verb: 'patch', method: 'PATCH', key})
+  }
+
+  /** Says whether the object was still there. */
+  async delete(resource: Resource, key: ObjectKey, options: DeleteOptions = {}): Promise<boolean> {
+    const {uid, propagation = 'Background', dryRun} = options
+    const body = {
+      preconditions: uid && {uid},
+      propagationPolicy: propagation,
+      dryRun: dryRun ? ['All'] : undefined,
+    }
+    try {
+      const call = this.write(resource, body, 'application/json', options)
+      await this.call(resource, {
+        ...call,
+        query: {dryRun: call.query?.dryRun},
+        verb: 'delete',
+        method: 'DELETE',
+        key,
+      })
+      return true
+    } catch (error) {
+      if (isApiError(error, 'not-found')) return false
+      throw error
+    }
+  }
+
+  /** Any other request about a kind. Gives the reply's text. */
+  async call(resource: Resource, call: Call): Promise<string> {
+    const [reply] = await this.send(resource, call, (request) => this.server.request(request))
+    return reply.text
+  }
+
+  async callForObject<T extends KubeObject>(resource: Resource<T>, call: Call): Promise<T> {
+    const [reply, version] = await this.send(resource, call, (request) => this.server.request(request))
+    return this.decode(resource, version, parseReply(this.server, reply.text))
+  }
+
+  close(): void {
+    this.server.close()
+  }
+
+  private async send<Reply>(
+    resource: Resource,
+    call: Call,
+    perform: (request: ApiRequest) => Promise<Reply>,
+  ): Promise<[reply: Reply, version: string]> {
+    const version = await this.schemas.version(resource)
+    const path = resourcePath(resource, version, call.key, call.subresource)
+    try {
+      return [await perform({...call, path, doing: describeCall(resource, call)}), version]
+    } catch (error) {
+      if (isApiError(error, 'unknown-path')) {
+        this.schemas.forget(resource)
+        await this.schemas.servedVersion(resource)
+      }
+      throw error
+    }
+  }
+
+  private write(
+    resource: Resource,
+    body: object,
+    contentType: string,
+    options: WriteOptions,
+  ): Omit<Call, 'verb' | 'key'> {
+    const {subresource, signal, retry, dryRun, fieldManager = USER_AGENT} = options
+    return {
+      subresource,
+      signal,
+      retry,
+      query: {fieldManager, dryRun: dryRun ? 'All' : undefined},
+      headers: {'content-type': contentType},
+      body: JSON.stringify(resource.encode?.(body) ?? body),
+    }
+  }
+
+  private async withType(resource: Resource, body: KubeObject): Promise<KubeObject> {
+    return {
+      apiVersion: apiVersionOf(resource.group, await this.schemas.version(resource)),
+      kind: resource.kind,
+      ...body,
+    }
+  }
+
+  private async listPages<T extends KubeObject>(
+    resource: Resource<T>,
+    options: ListOptions,
+    limit?: number,
+  ): Promise<Listing<T>> {
+    const items: T[] = []
+    let page: ListReply = {}
+    do {
+      const call: Call = {
+        verb: 'list',
+        key: {namespace: options.namespace},
+        query: {limit, continue: page.metadata?.continue, ...selectors(options)},
+        headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
+        signal: options.signal,
+        retry: options.retry,
+      }
+      const [reply, version] = await this.send(resource, call, (request) => this.server.request(request))
+      page = parseReply(this.server, reply.text)
+      // Taking any other JSON for an empty list would make every object look absent.
+      if (page.items !== null && !Array.isArray(page.items)) throw this.malformed('a list')
+      for (const item of page.items ?? []) items.push(this.decode(resource, version, item))
+    } while (page.metadata?.continue)
+    return {items, resourceVersion: page.metadata?.resourceVersion ?? ''}
+  }
+
+  private async *watchEvents<T extends KubeObject>(
+    resource: Resource<T>,
+    version: string,
+    body: AsyncIterable<Buffer>,
+    call: Call,
+  ): AsyncGenerator<WatchEvent<T>> {
+    try {
+      for await (const {type, object} of watchFrames(body)) {
+        if (type === 'ERROR') {
+          const attempt = {doing: describeCall(resource, call), cluster: this.server.options.name}
+          const retryAfterSeconds = object.details?.retryAfterSeconds
+          throw new ApiError(
+            object.code ?? 500,
+            object,
+            attempt,
+            retryAfterSeconds && retryAfterSeconds * 1000,
+          )
+        }
+        const resourceVersion = object.metadata.resourceVersion ?? ''
+        yield type === 'BOOKMARK'
+          ? {type, resourceVersion}
+          : {type, resourceVersion, object: this.decode(resource, version, object)}
+      }
+    } catch (error) {
+      call.signal?.throwIfAborted()
+      throw this.server.located(error)
+    }
+  }
+
+  private decode<T extends KubeObject>(resource: Resource<T>, version: string, wire: AnyObject): T {
+    if (!isRecord(wire?.metadata) || typeof wire.metadata.name !== 'string')
+      throw this.malformed(`a ${resource.kind}`)
+    // Items of built-in lists, and metadata-only objects, do not say what they are.
+    const type = {apiVersion: apiVersionOf(resource.group, version), kind: resource.kind}
+    return Object.assign(resource.decode?.(wire) ?? (wire as KubeObject as T), type)
+  }
+
+  private malformed(expected: string): unknown {
+    return this.server.located(new NetworkError('malformed', `its reply is not ${expected}`))
+  }
+}

@@ -1,0 +1,84 @@
+import {once} from 'node:events'
+import net from 'node:net'
+import type {Duplex} from 'node:stream'
+import tls from 'node:tls'
+import {explain} from '../../model/failure.js'
+import {type ClientCertificate, type Endpoint, type HostPort, hostPortOf} from '../endpoint.js'
+import {KubeconfigError} from '../errors.js'
+
+/** Opens a byte stream to an address: directly, through a proxy or through a tunnel. */
+export type Dialer = (address: HostPort, signal: AbortSignal) => Promise<Duplex>
+
+const KEEP_ALIVE_MS = 30_000
+
+/** Waits for a socket to get ready, and closes it if it does not. */
+export async function opened<Socket extends Duplex>(
+  socket: Socket,
+  event: string,
+  signal: AbortSignal,
+): Promise<Socket> {
+  // Whoever reads the socket later learns of its errors; until then one must not end the process.
+  socket.on('error', () => {})
+  try {
+    await once(socket, event, {signal})
+    return socket
+  } catch (error) {
+    socket.destroy()
+    throw signal.aborted ? signal.reason : error
+  }
+}
+
+export const dialDirectly: Dialer = (address, signal) =>
+  opened(
+    net.connect({...address, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS}),
+    'connect',
+    signal,
+  )
+
+function secureContext(
+  {ca, server}: Endpoint,
+  certificate: ClientCertificate | undefined,
+): tls.SecureContext {
+  try {
+    return tls.createSecureContext({ca, cert: certificate?.cert, key: certificate?.key.revealBytes()})
+  } catch (error) {
+    const cause = `The certificates for ${server} cannot be loaded (${explain(error)}).`
+    throw new KubeconfigError('bad-kubeconfig', cause, 'Check them in its kubeconfig.')
+  }
+}
+
+export interface Handshake {
+  readonly certificate?: ClientCertificate
+  readonly protocols: readonly string[]
+  readonly signal: AbortSignal
+}
+
+/** Speaks TLS over any stream, and verifies the name in the kubeconfig whatever the route was. */
+export async function secure(
+  socket: Duplex,
+  endpoint: Endpoint,
+  handshake: Handshake,
+): Promise<tls.TLSSocket> {
+  const name = endpoint.tlsServerName ?? hostPortOf(new URL(endpoint.server)).host
+  try {
+    const secured = tls.connect({
+      socket,
+      host: name,
+      servername: net.isIP(name) ? undefined : name,
+      secureContext: secureContext(endpoint, handshake.certificate),
+      rejectUnauthorized: !endpoint.insecure,
+      ALPNProtocols: [...handshake.protocols],
+    })
+    return await opened(secured, 'secureConnect', handshake.signal)
+  } catch (error) {
+    socket.destroy()
+    throw error
+  }
+}
+
+/** A stream that is ready for HTTP. */
+export async function connect(endpoint: Endpoint, dial: Dialer, handshake: Handshake): Promise<Duplex> {
+  const url = new URL(endpoint.server)
+  const socket = await dial(hostPortOf(url), handshake.signal)
+  return url.protocol === 'https:' ? secure(socket, endpoint, handshake) : socket
+}

@@ -1,0 +1,183 @@
+import {createHash} from 'node:crypto'
+import {isIP} from 'node:net'
+import type {Duplex} from 'node:stream'
+import {API_SERVER_PORT} from '../model/capk.js'
+import {
+  type ClusterRef,
+  clusterText,
+  type InfraRef,
+  kubeconfigSecretOf,
+  MANAGEMENT,
+  type WorkloadRef,
+} from '../model/cluster-ref.js'
+import {type Secret, Secrets} from '../model/core.js'
+import {keyText, type ObjectKey} from '../model/object.js'
+import type {Reader} from '../model/reader.js'
+import type {Sensitive} from '../model/sensitive.js'
+import type {ServerOptions} from './api-server.js'
+import {Client} from './client.js'
+import {type Endpoint, hostPortOf} from './endpoint.js'
+import {KubeconfigError, UnknownFact} from './errors.js'
+import {dialDirectly} from './http/dial.js'
+import {type ForeignKubeconfig, readForeignKubeconfig} from './kubeconfig/foreign.js'
+import {controlPlaneInstances, type Route, type TunnelSite, tunnelSiteOf} from './route.js'
+import {openTunnel, PortClosed} from './tunnel.js'
+
+export interface RegistryOptions extends Omit<ServerOptions, 'name' | 'tunnel'> {
+  /** `auto` here means "as from outside a cluster". */
+  readonly route?: Route
+}
+
+interface StoredKubeconfig extends ForeignKubeconfig {
+  readonly digest: string
+}
+
+interface Connection {
+  readonly client: Client
+  readonly users: Set<string>
+}
+
+/**
+ * Every cluster's connection. They are made on first use, shared where credentials and route are the
+ * same, and rebuilt when their Secret changes; closing one ends its watches.
+ */
+export class Registry {
+  readonly management: Client
+  private readonly connections = new Map<string, Connection>()
+  private readonly connectionOf = new Map<string, string>()
+  private readonly parsed = new WeakMap<Sensitive, StoredKubeconfig>()
+
+  /** `reader` finds the Secrets, and is itself served by this registry. */
+  constructor(
+    management: Endpoint,
+    private readonly reader: Reader,
+    private readonly options: RegistryOptions = {},
+  ) {
+    this.management = new Client(management, {...options, name: clusterText(MANAGEMENT)})
+  }
+
+  /** Opens no socket. Throws a `Failure` where there are no safe credentials or no known route. */
+  async client(ref: ClusterRef): Promise<Client> {
+    const secret = kubeconfigSecretOf(ref)
+    if (!secret) return this.management
+    const kubeconfig = await this.kubeconfigIn(ref, secret)
+    return ref.role === 'workload'
+      ? this.workloadClient(ref, kubeconfig)
+      : this.share(ref, kubeconfig.digest, kubeconfig.endpoint)
+  }
+
+  async infraNamespace(infra: InfraRef, ownNamespace: string): Promise<string> {
+    if (!infra.secret) return ownNamespace
+    const {namespace, secret} = await this.kubeconfigIn(infra, infra.secret)
+    return secret.data?.namespace?.revealText().trim() || namespace || 'default'
+  }
+
+  /** A byte stream to a port of a VM, by the route in force. */
+  async dialVm(
+    infra: InfraRef,
+    vm: ObjectKey & {readonly address: string},
+    port: number,
+    signal: AbortSignal,
+  ): Promise<Duplex> {
+    if (this.options.route === 'direct')
+      return (this.options.dial ?? dialDirectly)({host: vm.address, port}, signal)
+    return openTunnel((await this.client(infra)).server, vm, port, signal)
+  }
+
+  /** Lets go of a cluster's connection, which closes unless another cluster shares it. */
+  release(ref: ClusterRef): void {
+    const user = clusterText(ref)
+    const id = this.connectionOf.get(user) ?? ''
+    const connection = this.connections.get(id)
+    this.connectionOf.delete(user)
+    if (!connection?.users.delete(user) || connection.users.size > 0) return
+    this.connections.delete(id)
+    connection.client.close()
+  }
+
+  close(): void {
+    this.management.close()
+    for (const {client} of this.connections.values()) client.close()
+    this.connections.clear()
+  }
+
+  private async workloadClient(ref: WorkloadRef, {digest, endpoint}: StoredKubeconfig): Promise<Client> {
+    const {host} = hostPortOf(new URL(endpoint.server))
+    const {route = 'auto'} = this.options
+    // A proxy in the kubeconfig is its author's own way in.
+    const site = await tunnelSiteOf(
+      this.reader,
+      ref,
+      {name: host, isAddress: isIP(host) !== 0 && !endpoint.proxyUrl},
+      route,
+    )
+    if (!site) return this.share(ref, digest, endpoint)
+    const id = [digest, clusterText(ref), clusterText(site.infra), site.namespace].join(' ')
+    return this.share(ref, id, endpoint, (_, signal) => this.dialControlPlane(ref, site, signal))
+  }
+
+  private async dialControlPlane(
+    workload: WorkloadRef,
+    site: TunnelSite,
+    signal: AbortSignal,
+  ): Promise<Duplex> {
+    const instances = await controlPlaneInstances(this.reader, workload, site)
+    const {server} = await this.client(site.infra)
+    let closed: unknown
+    for (const instance of instances) {
+      try {
+        return await openTunnel(server, instance, API_SERVER_PORT, signal)
+      } catch (error) {
+        // A VM that has just joined is ready before its API server is.
+        if (!(error instanceof PortClosed)) throw error
+        closed = error
+      }
+    }
+    throw closed
+  }
+
+  private async kubeconfigIn(ref: ClusterRef, key: ObjectKey): Promise<StoredKubeconfig & {secret: Secret}> {
+    const seen = await this.reader.get(MANAGEMENT, Secrets, key)
+    if (seen.is === 'unknown') throw new UnknownFact(seen)
+    const field = ref.role === 'infra' ? 'kubeconfig' : 'value'
+    const origin = `Secret ${keyText(key)}`
+    try {
+      const content = seen.is === 'present' ? seen.value.data?.[field] : undefined
+      if (seen.is === 'absent' || !content) {
+        const what = seen.is === 'absent' ? 'does not exist' : `has no key "${field}"`
+        const next =
+          ref.role === 'infra'
+            ? 'Restore it with the infra kubeconfig.'
+            : 'The control plane writes it as it starts.'
+        throw new KubeconfigError(
+          'no-kubeconfig',
+          `${origin}, for the ${ref.role} cluster's kubeconfig, ${what}.`,
+          next,
+        )
+      }
+      const kubeconfig = this.parsed.get(content) ?? {
+        ...readForeignKubeconfig(content, origin),
+        digest: createHash('sha256').update(content.revealBase64()).digest('hex'),
+      }
+      this.parsed.set(content, kubeconfig)
+      return {...kubeconfig, secret: seen.value}
+    } catch (error) {
+      this.release(ref)
+      throw error
+    }
+  }
+
+  private share(ref: ClusterRef, id: string, endpoint: Endpoint, tunnel?: ServerOptions['tunnel']): Client {
+    this.management.server.closed.throwIfAborted()
+    const user = clusterText(ref)
+    if (this.connectionOf.get(user) !== id) this.release(ref)
+    const connection = this.connections.get(id) ?? {
+      client: new Client(endpoint, {...this.options, name: `the ${ref.role} cluster`, tunnel}),
+      users: new Set<string>(),
+    }
+    connection.users.add(user)
+    this.connections.set(id, connection)
+    this.connectionOf.set(user, id)
+    return connection.client
+  }
+}

@@ -1,0 +1,90 @@
+import {KubevirtClusters, MACHINE_NAMESPACE_LABEL, ROLE_LABEL, serviceKey} from '../model/capk.js'
+import {CLUSTER_LABEL, Clusters, referredName} from '../model/cluster-api.js'
+import {type InfraRef, infraRef, MANAGEMENT, type WorkloadRef} from '../model/cluster-ref.js'
+import {isTrue} from '../model/conditions.js'
+import {Services} from '../model/core.js'
+import {type VirtualMachineInstance, VirtualMachineInstances} from '../model/kubevirt.js'
+import {beside, isDeleting, keyOf, type ObjectKey} from '../model/object.js'
+import type {Index, Reader} from '../model/reader.js'
+import {absentIfNotServed, ifPresent, type Seen, type Unknown} from '../model/seen.js'
+import {NetworkError} from './errors.js'
+import {NoTunnel} from './tunnel.js'
+
+/** How VMs and workload API servers are reached. `auto` is `direct` inside a cluster. */
+export type Route = 'auto' | 'direct' | 'tunnel'
+
+/** Where a workload cluster's control-plane VMs are. */
+export interface TunnelSite {
+  readonly infra: InfraRef
+  readonly namespace: string
+}
+
+function cannotTell({message}: Unknown): NetworkError {
+  const detail = `Cannot tell whether the workload cluster's address is internal to its infra cluster. ${message}`
+  return new NetworkError('no-route', detail, undefined, 'With a route of your own, use --route direct.')
+}
+
+function known<T>(seen: Seen<T>): T | undefined {
+  if (seen.is === 'unknown' && seen.why !== 'not-served') throw cannotTell(seen)
+  return ifPresent(absentIfNotServed(seen))
+}
+
+/**
+ * Where to tunnel to for a workload API server, or nothing to dial it. A cluster IP may be a stranger's
+ * address on the local network, so it is never dialled on a guess.
+ */
+export async function tunnelSiteOf(
+  reader: Reader,
+  workload: WorkloadRef,
+  host: {readonly name: string; readonly isAddress: boolean},
+  route: Route,
+): Promise<TunnelSite | undefined> {
+  if (route === 'direct' || (route === 'auto' && !host.isAddress)) return undefined
+  const cluster = known(await reader.get(MANAGEMENT, Clusters, workload.cluster))
+  const name = referredName(cluster?.spec?.infrastructureRef, KubevirtClusters)
+  const provider =
+    cluster && name ? known(await reader.get(MANAGEMENT, KubevirtClusters, beside(cluster, name))) : undefined
+  // Another provider's cluster has no VMs to go through.
+  if (!provider) return undefined
+
+  const infra = infraRef(provider, provider.spec?.infraClusterSecretRef)
+  const isLoadBalanced = provider.spec?.controlPlaneServiceTemplate?.spec?.type === 'LoadBalancer'
+  if (route === 'auto' && isLoadBalanced) return undefined
+  const infraNamespace = known(await reader.infraNamespace(infra, workload.cluster.namespace ?? ''))
+  const service = serviceKey(provider, workload.cluster.name, infraNamespace ?? '')
+  if (route === 'auto') {
+    const spec = known(await reader.get(infra, Services, service))?.spec
+    if (spec && spec.clusterIP !== host.name && !spec.clusterIPs?.includes(host.name)) return undefined
+  }
+  return {infra, namespace: service.namespace ?? ''}
+}
+
+const controlPlaneOf: Index<VirtualMachineInstance> = {
+  name: 'control plane of cluster',
+  valuesOf: ({metadata: {labels}}) =>
+    labels?.[ROLE_LABEL] === 'control-plane' ? [labels[CLUSTER_LABEL]] : [],
+}
+
+/** The ready VMIs that a workload cluster's Service would send a connection to. */
+export async function controlPlaneInstances(
+  reader: Reader,
+  {cluster}: WorkloadRef,
+  site: TunnelSite,
+): Promise<ObjectKey[]> {
+  const where = [controlPlaneOf, cluster.name] as const
+  const listed = await reader.list(site.infra, VirtualMachineInstances, {namespace: site.namespace, where})
+  if (listed.is === 'unknown') throw new NoTunnel(listed.message)
+  const ready = listed.value.filter(
+    (instance) =>
+      isTrue(instance, 'Ready') &&
+      !isDeleting(instance) &&
+      (instance.metadata.labels?.[MACHINE_NAMESPACE_LABEL] ?? cluster.namespace) === cluster.namespace,
+  )
+  if (ready.length > 0) return ready.map(keyOf)
+  throw new NetworkError(
+    'no-route',
+    'no control-plane VM is ready to tunnel to',
+    undefined,
+    'Wait for one, or ask why not.',
+  )
+}

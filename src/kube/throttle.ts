@@ -1,0 +1,69 @@
+import {systemClock} from './clock.js'
+
+export interface Load {
+  /** Requests at once. Watches do not count. */
+  readonly concurrency?: number
+  readonly qps?: number
+  readonly burst?: number
+}
+
+export const DEFAULT_CONCURRENCY = 16
+
+/** Bounds the load on one server. A 429 halves the requests at once, and successes win them back. */
+export class Throttle {
+  private readonly ceiling: number
+  private readonly waiting = new Set<() => void>()
+  private allowed: number
+  private running = 0
+  private pausedUntil = 0
+  /** When the rate limit's bucket is full again. */
+  private refilledAt = 0
+
+  constructor(private readonly load: Load) {
+    this.ceiling = load.concurrency ?? DEFAULT_CONCURRENCY
+    this.allowed = this.ceiling
+  }
+
+  async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    await new Promise<void>((start) => {
+      this.waiting.add(start)
+      this.admit()
+    })
+    try {
+      const delayMs = Math.max(this.takeToken(), this.pausedUntil - performance.now())
+      if (delayMs > 0) await systemClock.sleep(delayMs, signal)
+      signal.throwIfAborted()
+      const result = await work()
+      this.allowed = Math.min(this.ceiling, this.allowed + 1 / this.allowed)
+      return result
+    } finally {
+      this.running--
+      this.admit()
+    }
+  }
+
+  slowDown(pauseMs: number): void {
+    const now = performance.now()
+    // The requests that were under way together count as one refusal.
+    if (now >= this.pausedUntil) this.allowed = Math.max(1, this.allowed / 2)
+    this.pausedUntil = Math.max(this.pausedUntil, now + pauseMs)
+  }
+
+  private admit(): void {
+    for (const start of this.waiting) {
+      if (this.running + 1 > this.allowed) return
+      this.waiting.delete(start)
+      this.running++
+      start()
+    }
+  }
+
+  private takeToken(): number {
+    const {qps} = this.load
+    if (!qps) return 0
+    const now = performance.now()
+    const intervalMs = 1000 / qps
+    this.refilledAt = Math.max(this.refilledAt, now) + intervalMs
+    return this.refilledAt - (this.load.burst ?? Math.ceil(qps)) * intervalMs - now
+  }
+}

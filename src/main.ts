@@ -1,0 +1,23 @@
+import {fileURLToPath} from 'node:url'
+import {run, settings} from '@oclif/core'
+import {BadInput, Exit, explain, sentence} from './model/failure.js'
+
+export async function main(argv: string[]): Promise<void> {
+  settings.enableAutoTranspile = false
+  try {
+    await run(argv, {
+      root: fileURLToPath(new URL('..', import.meta.url)),
+      userPlugins: false,
+      devPlugins: false,
+    })
+  } catch (error) {
+    // Commands report their own failures, so this is a command that does not exist.
+    const {Output} = await import('./ui/output.js')
+    const cause = explain(error).replace(
+      /^command (.*) not found\.?$/i,
+      (_, id: string) => `There is no command "${id.split(':')[0]}"`,
+    )
+    new Output(process).error(new BadInput(sentence(cause), 'See `kubectl capk --help`.'))
+    process.exitCode = Exit.usage
+  }
+}

@@ -1,0 +1,44 @@
+import {
+  isInCluster,
+  type KubeconfigOptions,
+  type ResolvedKubeconfig,
+  resolveKubeconfig,
+} from '../kube/kubeconfig/local.js'
+import {segment} from '../kube/paths.js'
+import type {RegistryOptions} from '../kube/registry.js'
+import type {Route} from '../kube/route.js'
+
+/** What every command's flags say about the management cluster and how to talk to it. */
+export interface ConnectionRequest extends KubeconfigOptions {
+  readonly allNamespaces?: boolean
+  readonly requestTimeoutMs?: number
+  readonly route?: Route
+  readonly env: NodeJS.ProcessEnv
+  readonly log?: (line: string) => void
+}
+
+export interface Connection extends ResolvedKubeconfig {
+  /** The namespace to list in; none for `-A`. */
+  readonly scope: string | undefined
+  readonly isInCluster: boolean
+  /** For a `Client`, a `Registry` or a `ClusterCache`. */
+  readonly options: RegistryOptions & {readonly allNamespaces?: boolean}
+}
+
+export function resolveConnection(request: ConnectionRequest): Connection {
+  const {env, log, allNamespaces, requestTimeoutMs: timeoutMs, route = 'auto'} = request
+  const kubeconfig = resolveKubeconfig(request, {env})
+  segment(kubeconfig.namespace)
+  const isInside = isInCluster({env})
+  return {
+    ...kubeconfig,
+    scope: allNamespaces ? undefined : kubeconfig.namespace,
+    isInCluster: isInside,
+    options: {env, log, timeoutMs, allNamespaces, route: route === 'auto' && isInside ? 'direct' : route},
+  }
+}
+
+/** `context "prod" (https://…)`: said before the first write. */
+export function connectionText({context, endpoint}: ResolvedKubeconfig): string {
+  return context ? `context "${context}" (${endpoint.server})` : endpoint.server
+}

@@ -1,0 +1,176 @@
+import {childController, onAbort} from '../kube/abort.js'
+import type {Client} from '../kube/client.js'
+import type {Endpoint} from '../kube/endpoint.js'
+import {asUnknown} from '../kube/errors.js'
+import {Registry, type RegistryOptions} from '../kube/registry.js'
+import {type ClusterRef, clusterText, type InfraRef, kubeconfigSecretOf} from '../model/cluster-ref.js'
+import {Secrets} from '../model/core.js'
+import {type KubeObject, keyText, type ObjectKey} from '../model/object.js'
+import type {Query, Reader} from '../model/reader.js'
+import {qualifiedName, type Resource} from '../model/resource.js'
+import {type Known, present, type Seen} from '../model/seen.js'
+import type {ChangeCause} from './mirror.js'
+import {Source, type SourceOptions} from './source.js'
+import type {Change} from './store.js'
+
+export interface CacheOptions
+  extends RegistryOptions,
+    Pick<SourceOptions<KubeObject>, 'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock'> {
+  /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
+  readonly allNamespaces?: boolean
+  /** For runs over a few objects: a kind is not listed until someone asks for the list. */
+  readonly byName?: boolean
+}
+
+export interface CacheChange<T extends KubeObject = KubeObject> extends Change<T> {
+  readonly cluster: ClusterRef
+  readonly resource: Resource<T>
+  readonly cause: ChangeCause
+}
+
+type AnySource = Source<KubeObject>
+type TransitionOf = Parameters<NonNullable<SourceOptions<KubeObject>['onTransition']>>[0]
+
+export interface CacheListener {
+  onChange?(change: CacheChange): void
+  onTransition?(transition: TransitionOf, source: AnySource): void
+  onRecovery?(source: AnySource): void
+}
+
+interface Entry {
+  readonly source: AnySource
+  /** The clusters that were read through it. Each is told of its changes. */
+  readonly users: Map<string, ClusterRef>
+}
+
+/** Reads any cluster at a cost per kind, not per object: the first read of a kind starts its source. */
+export class ClusterCache implements Reader {
+  readonly registry: Registry
+  private readonly closing = childController()
+  private readonly entries = new Map<Client, Map<string, Entry>>()
+  private readonly listeners = new Set<CacheListener>()
+  /** The clusters that each kubeconfig Secret opens. */
+  private readonly openedBy = new Map<string, Map<string, ClusterRef>>()
+
+  constructor(
+    management: Endpoint,
+    private readonly options: CacheOptions = {},
+  ) {
+    this.registry = new Registry(management, this, options)
+  }
+
+  async get<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    key: ObjectKey,
+  ): Promise<Seen<T>> {
+    return this.source(cluster, resource, key.namespace).then((source) => source.get(key), asUnknown)
+  }
+
+  async list<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    query: Query<T>,
+  ): Promise<Known<readonly T[]>> {
+    return this.source(cluster, resource, query.namespace).then((source) => source.list(query), asUnknown)
+  }
+
+  infraNamespace(infra: InfraRef, ownNamespace: string): Promise<Known<string>> {
+    return this.registry.infraNamespace(infra, ownNamespace).then(present, asUnknown)
+  }
+
+  /** The source that covers a namespace. Throws a `Failure` where the cluster has no connection. */
+  async source<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    namespace?: string,
+  ): Promise<Source<T>> {
+    const client = await this.registry.client(cluster)
+    const isWide = !resource.namespaced || (this.options.allNamespaces && client === this.registry.management)
+    const entry = this.entry(client, resource, isWide ? undefined : namespace)
+    this.addUser(entry, cluster)
+    if (!this.options.byName) void entry.source.start()
+    return entry.source as Source<T>
+  }
+
+  /** What is held now of a kind of the management cluster. It starts nothing and never waits. */
+  held<T extends KubeObject>(resource: Resource<T>, where: NonNullable<Query<T>['where']>): T[] {
+    const entries = this.entries.get(this.registry.management)?.values() ?? []
+    return [...entries].flatMap(({source}) =>
+      source.resource === resource ? (source as Source<T>).store.find(...where) : [],
+    )
+  }
+
+  sources(): AnySource[] {
+    return [...this.entries.values()].flatMap((entries) => [...entries.values()].map(({source}) => source))
+  }
+
+  /** Returns the way to stop listening. */
+  listen(listener: CacheListener): () => void {
+    this.listeners.add(listener)
+    return () => this.listeners.delete(listener)
+  }
+
+  close(): void {
+    this.closing.abort()
+    this.registry.close()
+  }
+
+  private entry(client: Client, resource: Resource, namespace: string | undefined): Entry {
+    let entries = this.entries.get(client)
+    if (!entries) {
+      entries = new Map()
+      this.entries.set(client, entries)
+      onAbort(client.server.closed, () => this.entries.delete(client))
+    }
+    const id = `${qualifiedName(resource)} ${namespace ?? ''}`
+    const existing = entries.get(id)
+    if (existing) return existing
+
+    const users = new Map<string, ClusterRef>()
+    const {syncPeriodMs, watchAfterMs, clock, patienceMs} = this.options
+    const source: AnySource = new Source(client, resource, {
+      namespace,
+      syncPeriodMs,
+      watchAfterMs,
+      clock,
+      // Nothing can be done without the management cluster, so there is no point in not waiting for it.
+      patienceMs: client === this.registry.management ? undefined : patienceMs,
+      signal: this.closing.signal,
+      onChange: (change, cause) => {
+        for (const cluster of users.values()) this.announce({...change, cluster, resource, cause})
+      },
+      onTransition: (transition) => {
+        for (const listener of this.listeners) listener.onTransition?.(transition, source)
+      },
+      onRecovery: () => {
+        for (const listener of this.listeners) listener.onRecovery?.(source)
+      },
+    })
+    entries.set(id, {source, users})
+    return {source, users}
+  }
+
+  private addUser({users}: Entry, cluster: ClusterRef): void {
+    // A VM is the same VM through any Secret, but a Node means something only within its Cluster.
+    users.set(cluster.role === 'workload' ? clusterText(cluster) : cluster.role, cluster)
+    const secret = kubeconfigSecretOf(cluster)
+    if (!secret) return
+    const id = keyText(secret)
+    this.openedBy.set(id, (this.openedBy.get(id) ?? new Map()).set(clusterText(cluster), cluster))
+  }
+
+  private announce(change: CacheChange): void {
+    if (change.cluster.role === 'management' && change.resource === Secrets && change.before)
+      this.reconnect(change.before)
+    for (const listener of this.listeners) listener.onChange?.(change)
+  }
+
+  /** Closes the watches of old credentials at once, even if nobody reads that cluster again. */
+  private reconnect(secret: KubeObject): void {
+    const id = keyText(secret.metadata)
+    for (const cluster of this.openedBy.get(id)?.values() ?? []) {
+      this.registry.client(cluster).catch(() => this.openedBy.get(id)?.delete(clusterText(cluster)))
+    }
+  }
+}

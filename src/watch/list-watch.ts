@@ -1,0 +1,184 @@
+import {childController} from '../kube/abort.js'
+import type {Client, ListOptions, WatchEvent} from '../kube/client.js'
+import {type Clock, jittered, systemClock} from '../kube/clock.js'
+import {ApiError, isApiError, NetworkError, NotServed} from '../kube/errors.js'
+import {Failure} from '../model/failure.js'
+import type {KubeObject} from '../model/object.js'
+import type {Resource} from '../model/resource.js'
+import {Backoff} from './backoff.js'
+
+export const DEFAULT_SYNC_PERIOD_MS = 90_000
+/** The server alone enforces `timeoutSeconds`, and HTTP/1.1 has no ping, so we keep a deadline just beyond it. */
+const DEADLINE_GRACE = 1.05
+const SHORTEST_HEALTHY_WATCH_MS = 1000
+
+export interface ListWatchOptions extends Omit<ListOptions, 'retry'> {
+  readonly signal: AbortSignal
+  /** How often to list where watching is forbidden, and the longest wait before trying again. */
+  readonly syncPeriodMs?: number
+  /** How long to ask the server to keep a watch. By default 5 to 10 minutes, at random. */
+  readonly watchSeconds?: number
+  readonly clock?: Clock
+}
+
+/** A step in the life of a list-watch. Each of those with a `retryInMs` is followed by that pause. */
+export type Transition =
+  /** A watch was accepted. */
+  | {readonly type: 'watching'; readonly resourceVersion: string}
+  | {
+      readonly type: 'ended'
+      readonly ageMs: number
+      /** `server` is a clean end; `error`, an ERROR event; `deadline`, our own, on a silent connection. */
+      readonly by: 'server' | 'error' | 'network' | 'deadline'
+      readonly error?: Failure
+    }
+  /** Changes may have been missed, so the next list comes after a gap. */
+  | {readonly type: 'relisting'; readonly error?: Failure}
+  /** `polling`: only watching is forbidden. `forbidden`: listing is. `backoff`: anything else failed. */
+  | {
+      readonly type: 'backoff' | 'polling' | 'forbidden' | 'not-served'
+      readonly error?: Failure
+      readonly retryInMs: number
+    }
+
+export type ListWatchEvent<T> =
+  | Transition
+  | WatchEvent<T>
+  /** The whole truth, to be swapped in at once. */
+  | {readonly type: 'synced'; readonly objects: readonly T[]; readonly resourceVersion: string}
+
+type State = {readonly is: 'listing'} | {readonly is: 'watching'; readonly from: string}
+type Step<T> = AsyncGenerator<ListWatchEvent<T>, State>
+
+const LISTING: State = {is: 'listing'}
+
+class ListWatch<T extends KubeObject> {
+  private readonly backoff = new Backoff()
+  private readonly clock: Clock
+  private readonly syncPeriodMs: number
+  private hasListed = false
+
+  constructor(
+    private readonly client: Client,
+    private readonly resource: Resource<T>,
+    private readonly options: ListWatchOptions,
+  ) {
+    this.clock = options.clock ?? systemClock
+    this.syncPeriodMs = options.syncPeriodMs ?? DEFAULT_SYNC_PERIOD_MS
+  }
+
+  async *list(): Step<T> {
+    // An edit to a CRD ends its watches, so this is when its version or its status fields may be new.
+    if (this.hasListed) this.client.schemas.forget(this.resource)
+    try {
+      const {items, resourceVersion} = await this.client.list(this.resource, {...this.options, retry: false})
+      this.hasListed = true
+      yield {type: 'synced', objects: items, resourceVersion}
+      return {is: 'watching', from: resourceVersion}
+    } catch (thrown) {
+      const error = this.expected(thrown)
+      yield* this.pause(isApiError(error, 'forbidden') ? 'forbidden' : 'backoff', error)
+      return LISTING
+    }
+  }
+
+  async *watch(from: string): Step<T> {
+    const timeoutSeconds = this.options.watchSeconds ?? 300 + Math.floor(Math.random() * 300)
+    const connection = childController(this.options.signal)
+    const overdue = new NetworkError('timeout', 'the watch outlived its time without a word from the server')
+    void this.clock
+      .sleep(timeoutSeconds * 1000 * DEADLINE_GRACE + 1000, connection.signal)
+      .then(() => connection.abort(overdue))
+
+    let resourceVersion = from
+    let openedAt: number | undefined
+    let error: Failure | undefined
+    try {
+      const options = {
+        ...this.options,
+        resourceVersion,
+        timeoutSeconds,
+        signal: connection.signal,
+        retry: false,
+      } as const
+      const events = await this.client.watch(this.resource, options)
+      openedAt = this.clock.now().getTime()
+      yield {type: 'watching', resourceVersion}
+      for await (const event of events) {
+        resourceVersion = event.resourceVersion || resourceVersion
+        yield event
+      }
+    } catch (thrown) {
+      error = this.expected(thrown)
+    } finally {
+      connection.abort()
+    }
+
+    const resume: State = {is: 'watching', from: resourceVersion}
+    if (openedAt !== undefined) {
+      const ageMs = this.clock.now().getTime() - openedAt
+      yield {type: 'ended', ageMs, by: endedBy(error), error}
+      const wasHealthy = ageMs >= SHORTEST_HEALTHY_WATCH_MS || resourceVersion !== from
+      if (wasHealthy && (!error || isResumable(error)) && !(error instanceof ApiError)) return resume
+    }
+    // Some aggregated APIs list but cannot watch.
+    const cannotWatch = error instanceof ApiError && (error.kind === 'forbidden' || error.code === 405)
+    yield* this.pause(cannotWatch ? 'polling' : 'backoff', error)
+    if (error && isResumable(error)) return resume
+    if (!cannotWatch && !this.options.signal.aborted) yield {type: 'relisting', error}
+    return LISTING
+  }
+
+  /** Being stopped is no failure of the cluster, and neither is a bug. */
+  private expected(thrown: unknown): Failure {
+    if (thrown instanceof Failure && !this.options.signal.aborted) return thrown
+    throw thrown
+  }
+
+  private async *pause(
+    type: 'backoff' | 'polling' | 'forbidden',
+    error?: Failure,
+  ): AsyncGenerator<Transition> {
+    const period = jittered(this.syncPeriodMs)
+    const asTold = error instanceof ApiError ? error.retryAfterMs : undefined
+    const backoffMs = (): number =>
+      Math.max(asTold ?? 0, Math.min(period, this.backoff.nextMs(this.clock.now())))
+    const retryInMs = type === 'backoff' ? backoffMs() : period
+    yield {type: error instanceof NotServed ? 'not-served' : type, error, retryInMs}
+    await this.clock.sleep(retryInMs, this.options.signal)
+  }
+}
+
+/** Whether the last resourceVersion is still a good place to go on from. */
+function isResumable(error: Failure): boolean {
+  return error instanceof NetworkError ? error.fault !== 'malformed' : isApiError(error, 'throttled')
+}
+
+function endedBy(error: Failure | undefined): Extract<Transition, {type: 'ended'}>['by'] {
+  if (!error) return 'server'
+  if (error instanceof ApiError) return 'error'
+  return error instanceof NetworkError && error.fault === 'timeout' ? 'deadline' : 'network'
+}
+
+/**
+ * Follows a kind until the signal aborts: lists, watches from the list's version, and recovers from
+ * every failure. It reads only as fast as its consumer does.
+ */
+export async function* listWatch<T extends KubeObject>(
+  client: Client,
+  resource: Resource<T>,
+  options: ListWatchOptions,
+): AsyncGenerator<ListWatchEvent<T>> {
+  const stopping = childController(options.signal, client.server.closed)
+  const machine = new ListWatch(client, resource, {...options, signal: stopping.signal})
+  let state = LISTING
+  try {
+    while (!stopping.signal.aborted) {
+      state = yield* state.is === 'listing' ? machine.list() : machine.watch(state.from)
+    }
+  } catch (error) {
+    if (!stopping.signal.aborted) throw error
+  } finally {
+    stopping.abort()
+  }
+}
