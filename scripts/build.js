@@ -31,9 +31,10 @@ async function bundle() {
     target: 'node20',
     minifySyntax: true,
     minifyWhitespace: true,
+    define: {'process.env.NODE_ENV': '"production"'},
     banner: {js: commonJsGlobals},
     // Optional accelerators and development aids that the libraries look for and do without.
-    external: ['*.node', 'bufferutil', 'cpu-features', 'typescript', 'utf-8-validate'],
+    external: ['*.node', 'bufferutil', 'cpu-features', 'react-devtools-core', 'typescript', 'utf-8-validate'],
     logLevel: 'warning',
   })
 }

@@ -90,14 +90,14 @@ export class ClusterCache implements Reader {
     const entry = this.entry(client, resource, isWide ? undefined : namespace)
     this.addUser(entry, cluster)
     if (!this.options.byName) void entry.source.start()
-    return entry.source as Source<T>
+    return typed<T>(entry.source)
   }
 
   /** What is held now of a kind of the management cluster. It starts nothing and never waits. */
   held<T extends KubeObject>(resource: Resource<T>, where: NonNullable<Query<T>['where']>): T[] {
     const entries = this.entries.get(this.registry.management)?.values() ?? []
     return [...entries].flatMap(({source}) =>
-      source.resource === resource ? (source as Source<T>).store.find(...where) : [],
+      source.resource === resource ? typed<T>(source).store.find(...where) : [],
     )
   }
 
@@ -173,4 +173,9 @@ export class ClusterCache implements Reader {
       this.registry.client(cluster).catch(() => this.openedBy.get(id)?.delete(clusterText(cluster)))
     }
   }
+}
+
+/** Sources are filed by their resource, which is what gives them their type. */
+function typed<T extends KubeObject>(source: AnySource): Source<T> {
+  return source as unknown as Source<T>
 }

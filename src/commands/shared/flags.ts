@@ -16,8 +16,11 @@ export const durationFlag = Flags.custom<number, {positive?: boolean}>({
 })
 
 /** Spread into a `durationFlag`, so that help shows the default as it would be typed. */
-export function defaultDuration(text: string): {default: () => Promise<number>; defaultHelp: string} {
-  return {default: async () => parseDuration(text), defaultHelp: text}
+export function defaultDuration(text: string): {
+  default: () => Promise<number>
+  defaultHelp: () => Promise<string>
+} {
+  return {default: async () => parseDuration(text), defaultHelp: async () => text}
 }
 
 export const verboseFlag = {
@@ -28,7 +31,10 @@ export const verboseFlag = {
   }),
 }
 
-const connection = (summary: string, helpValue = '<value>') => ({summary, helpValue, helpGroup: 'CONNECTION'})
+const connection = (
+  summary: string,
+  helpValue = '<value>',
+): Record<'summary' | 'helpValue' | 'helpGroup', string> => ({summary, helpValue, helpGroup: 'CONNECTION'})
 
 export const connectionFlags = {
   ...verboseFlag,
