@@ -1,0 +1,106 @@
+// The kinds that simulators need more of than the product does.
+import {CLUSTER_API_GROUP, Clusters, type ContractReference} from '../../model/cluster-api.js'
+import type {Condition} from '../../model/conditions.js'
+import type {
+  DataVolume,
+  InstanceSpec,
+  TemplateMetadata,
+  VirtualMachine,
+  VirtualMachineInstance,
+} from '../../model/kubevirt.js'
+import type {KubeObject} from '../../model/object.js'
+import {defineResource} from '../../model/resource.js'
+import {BOOTSTRAP_GROUP, CONTROL_PLANE_GROUP} from '../crds/cluster-api.js'
+
+export interface Template<Spec = object> {
+  readonly metadata?: TemplateMetadata
+  readonly spec?: Spec
+}
+
+export interface MachineSpec {
+  readonly version?: string
+  readonly infrastructureRef?: ContractReference
+  readonly bootstrap?: {readonly configRef?: ContractReference; readonly dataSecretName?: string}
+}
+
+/** A MachineDeployment or a MachineSet. */
+export interface MachineGroup extends KubeObject {
+  readonly spec: {
+    readonly clusterName: string
+    readonly replicas?: number
+    readonly template?: Template<MachineSpec>
+  }
+}
+
+export interface ControlPlane extends KubeObject {
+  readonly spec: {
+    readonly replicas?: number
+    readonly version?: string
+    readonly kubeadmConfigSpec?: object
+    /** v1beta1 has the reference here, and v1beta2 under `spec`. */
+    readonly machineTemplate: Template<MachineSpec> & MachineSpec
+  }
+}
+
+export interface BootstrapConfig extends KubeObject {
+  readonly spec?: {readonly format?: string}
+}
+
+export interface BootstrapTemplate extends KubeObject {
+  readonly spec?: {readonly template?: Template}
+}
+
+const {versions} = Clusters
+export const MachineDeployments = defineResource<MachineGroup>(
+  CLUSTER_API_GROUP,
+  versions,
+  'MachineDeployment',
+)
+export const MachineSets = defineResource<MachineGroup>(CLUSTER_API_GROUP, versions, 'MachineSet')
+export const ControlPlanes = defineResource<ControlPlane>(
+  CONTROL_PLANE_GROUP,
+  versions,
+  'KubeadmControlPlane',
+)
+export const BootstrapConfigs = defineResource<BootstrapConfig>(BOOTSTRAP_GROUP, versions, 'KubeadmConfig')
+export const BootstrapTemplates = defineResource<BootstrapTemplate>(
+  BOOTSTRAP_GROUP,
+  versions,
+  'KubeadmConfigTemplate',
+)
+
+export interface Vm extends VirtualMachine {
+  readonly spec: VirtualMachine['spec'] & {readonly dataVolumeTemplates?: readonly Template[]}
+  readonly status?: VirtualMachine['status'] & {
+    readonly startFailure?: {
+      readonly consecutiveFailCount: number
+      readonly lastFailedVMIUID: string
+      readonly retryAfterTimestamp: string
+    }
+  }
+}
+
+export interface Vmi extends KubeObject {
+  readonly spec: InstanceSpec
+  readonly status?: VirtualMachineInstance['status'] & {
+    readonly phaseTransitionTimestamps?: readonly {
+      readonly phase: string
+      readonly phaseTransitionTimestamp: string
+    }[]
+    readonly migrationState?: {
+      readonly targetNode: string
+      readonly startTimestamp: string
+      readonly completed?: boolean
+    }
+  }
+}
+
+export interface Dv extends KubeObject {
+  readonly status?: Omit<NonNullable<DataVolume['status']>, 'conditions'> & {
+    readonly conditions?: readonly (Condition & {readonly lastHeartbeatTime?: string})[]
+  }
+}
+
+export const Vms = defineResource<Vm>('kubevirt.io', ['v1'], 'VirtualMachine')
+export const Vmis = defineResource<Vmi>('kubevirt.io', ['v1'], 'VirtualMachineInstance')
+export const Dvs = defineResource<Dv>('cdi.kubevirt.io', ['v1beta1'], 'DataVolume')

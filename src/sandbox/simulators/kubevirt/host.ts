@@ -1,0 +1,80 @@
+import {randomBytes} from 'node:crypto'
+import type {Condition} from '../../../model/conditions.js'
+import {Events, type Pod} from '../../../model/core.js'
+import {beside, type KubeObject, timestamp} from '../../../model/object.js'
+import type {Dv, Vm, Vmi} from '../kinds.js'
+import type {Pace} from '../simulator.js'
+import {referenceTo, type Table} from '../site.js'
+
+export const VM_FINALIZER = 'kubevirt.io/virtualMachineControllerFinalize'
+
+/** What one turn at one VM works with. */
+export interface Turn {
+  readonly vms: Table<Vm>
+  readonly vmis: Table<Vmi>
+  readonly dvs: Table<Dv>
+  readonly pods: Table<Pod>
+  readonly pace: Pace
+  /** A guest address that no VM has had. */
+  nextAddress(): string
+  /** The hosts take turns. */
+  nextHost(other?: string): string
+  wakeIn(ms: number): void
+}
+
+/** Whether a stage that began at this time has lasted long enough. If not, asks for a turn when it has. */
+export function hasLasted({wakeIn}: Pick<Turn, 'wakeIn'>, since: string | undefined, ms: number): boolean {
+  const left = Date.parse(since ?? '') + ms - Date.now()
+  if (left > 0) wakeIn(left)
+  return !(left > 0)
+}
+
+export function phaseSince(vmi: Vmi): string | undefined {
+  return vmi.status?.phaseTransitionTimestamps?.at(-1)?.phaseTransitionTimestamp
+}
+
+export function isFinal(vmi: Vmi): boolean {
+  return vmi.status?.phase === 'Succeeded' || vmi.status?.phase === 'Failed'
+}
+
+export const yes = (type: string): Condition => ({type, status: 'True'})
+export const no = (type: string, reason?: string, message?: string): Condition => ({
+  type,
+  status: 'False',
+  reason,
+  message,
+})
+
+/** Sets conditions as KubeVirt does, with no severity. A bare type removes that condition. */
+export function withConditions(
+  current: readonly Condition[] | undefined,
+  ...updates: (Condition | string)[]
+): Condition[] {
+  const byType = new Map(current?.map((condition) => [condition.type, condition]))
+  for (const update of updates) {
+    if (typeof update === 'string') {
+      byType.delete(update)
+      continue
+    }
+    const before = byType.get(update.type)
+    const since = before?.status === update.status ? before.lastTransitionTime : undefined
+    byType.set(update.type, {...update, lastTransitionTime: since ?? timestamp(new Date())})
+  }
+  return [...byType.values()]
+}
+
+export async function record(
+  {vms}: Turn,
+  about: KubeObject,
+  component: string,
+  [type, reason, message]: readonly ['Normal' | 'Warning', string, string],
+): Promise<void> {
+  const now = timestamp(new Date())
+  const event = {
+    metadata: beside(about, `${about.metadata.name}.${randomBytes(8).toString('hex')}`),
+    involvedObject: {...referenceTo(about), namespace: about.metadata.namespace},
+    source: {component},
+    ...{type, reason, message, count: 1, firstTimestamp: now, lastTimestamp: now},
+  }
+  await vms.client.create(Events, event)
+}

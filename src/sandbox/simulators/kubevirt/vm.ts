@@ -1,0 +1,117 @@
+import {conditionOf, isTrue} from '../../../model/conditions.js'
+import {Pods} from '../../../model/core.js'
+import type {MergePatch} from '../../../model/merge-patch.js'
+import {beside, isDeleting, type KubeObject, type ObjectKey, timestamp} from '../../../model/object.js'
+import {hasFault} from '../../faults.js'
+import {type Dv, Dvs, type Vm, type Vmi, Vmis, Vms} from '../kinds.js'
+import type {Simulator} from '../simulator.js'
+import type {Site} from '../site.js'
+import {hasImportFailed, importVolumes} from './data-volume.js'
+import {hasLasted, isFinal, no, type Turn, VM_FINALIZER, withConditions} from './host.js'
+import {createInstance, runInstance, stopInstance} from './instance.js'
+
+const HOSTS = 3
+const FIRST_BACKOFF_MS = 10_000
+const LONGEST_BACKOFF_MS = 300_000
+
+const strategyOf = ({spec}: Vm): string => spec.runStrategy ?? (spec.running ? 'Always' : 'Halted')
+const isImported = ({status}: Dv): boolean => status?.phase === 'Succeeded'
+
+function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): string {
+  if (isDeleting(vm)) return 'Terminating'
+  if (volumes.some(hasImportFailed)) return 'DataVolumeError'
+  if (!volumes.every(isImported)) return 'Provisioning'
+  if (!vmi || isFinal(vmi)) {
+    if (hasFault(vm, 'crash-loop') && vm.status?.startFailure) return 'CrashLoopBackOff'
+    if (!vmi || !isDeleting(vmi)) return 'Stopped'
+  }
+  if (isDeleting(vmi)) return 'Stopping'
+  if (conditionOf(vmi, 'PodScheduled')) return 'ErrorUnschedulable'
+  const {phase, migrationState} = vmi.status ?? {}
+  if (phase !== 'Running') return conditionOf(vmi, 'Synchronized')?.reason ?? 'Starting'
+  return migrationState && !migrationState.completed ? 'Migrating' : 'Running'
+}
+
+function startFailure(vm: Vm, vmi: Vmi | undefined): MergePatch | null | undefined {
+  if (!hasFault(vm, 'crash-loop')) return null
+  const {consecutiveFailCount: before = 0, lastFailedVMIUID} = vm.status?.startFailure ?? {}
+  if (vmi?.status?.phase !== 'Failed' || vmi.metadata.uid === lastFailedVMIUID) return undefined
+  const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** before, LONGEST_BACKOFF_MS)
+  return {
+    consecutiveFailCount: before + 1,
+    lastFailedVMIUID: vmi.metadata.uid,
+    retryAfterTimestamp: timestamp(new Date(Date.now() + backoffMs)),
+  }
+}
+
+function report(turn: Turn, vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): Promise<Vm> {
+  const withoutInstance = withConditions(
+    vm.status?.conditions?.filter(({type}) => type === 'Ready'),
+    no('Ready', 'VMINotExists', 'VMI does not exist'),
+  )
+  return turn.vms.setStatus(vm, {
+    created: vmi ? true : null,
+    ready: isTrue(vmi, 'Ready') || null,
+    printableStatus: printableStatus(vm, vmi, volumes),
+    conditions: vmi?.status?.conditions ?? withoutInstance,
+    startFailure: startFailure(vm, vmi),
+  })
+}
+
+async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
+  const found = turn.vms.get(key)
+  const vmi = turn.vmis.get(key)
+  if (vmi && isDeleting(vmi)) await stopInstance(turn, vmi)
+  if (!found) return undefined
+  const held = await turn.vms.hold(found, VM_FINALIZER)
+  const volumes = isDeleting(held) ? [] : await importVolumes(turn, held)
+  const vm = await report(turn, held, vmi, volumes)
+  if (isDeleting(vm)) return vmi ? turn.vmis.delete(vmi) : turn.vms.release(vm, VM_FINALIZER)
+
+  const strategy = strategyOf(vm)
+  if (!vmi) {
+    const shouldRun = strategy !== 'Halted' && strategy !== 'Manual' && volumes.every(isImported)
+    return (
+      shouldRun &&
+      hasLasted(turn, vm.status?.startFailure?.retryAfterTimestamp, 0) &&
+      createInstance(turn, vm)
+    )
+  }
+  if (isDeleting(vmi)) return undefined
+  if (!isFinal(vmi)) return strategy === 'Halted' ? turn.vmis.delete(vmi) : runInstance(turn, vm, vmi)
+  const isReplaced =
+    strategy === 'Always' || (strategy === 'RerunOnFailure' && vmi.status?.phase === 'Failed')
+  return isReplaced && turn.vmis.delete(vmi)
+}
+
+/** KubeVirt and CDI, with three hosts that exist only as names. */
+export async function simulateKubevirt(simulator: Simulator, site: Site): Promise<void> {
+  const {signal, pace} = simulator
+  const tables = {
+    vms: await site.table(Vms),
+    vmis: await site.table(Vmis),
+    dvs: await site.table(Dvs),
+    pods: await site.table(Pods),
+  }
+  // Seeded from the store, so that a restarted simulator hands out no address that is in use.
+  const numbers = tables.vmis.store
+    .all()
+    .map(({status}) => status?.interfaces?.[0]?.ipAddress?.split('.').map(Number) ?? [])
+  let addresses = Math.max(0, ...numbers.map(([, , high = 0, low = 0]) => high * 250 + low))
+  let placements = 0
+  const nextAddress = (): string => `127.128.${Math.floor(addresses / 250) % 250}.${(addresses++ % 250) + 1}`
+  const nextHost = (other?: string): string => {
+    const host = `host-${(placements++ % HOSTS) + 1}`
+    return host === other ? nextHost() : host
+  }
+  const wake = simulator.loop('VirtualMachine', (key, wakeIn) =>
+    tend({...tables, pace, nextAddress, nextHost, wakeIn}, key),
+  )
+  const wakeOwner = (object: KubeObject): void => {
+    const [owner] = object.metadata.ownerReferences ?? []
+    if (owner?.kind.startsWith(Vms.kind)) wake(beside(object, owner.name))
+  }
+  for (const table of [tables.vms, tables.vmis])
+    table.onChange(signal, ({metadata}: KubeObject) => wake(metadata))
+  for (const table of [tables.dvs, tables.pods]) table.onChange(signal, wakeOwner)
+}

@@ -1,0 +1,288 @@
+import {generateKeyPairSync} from 'node:crypto'
+import {once} from 'node:events'
+import {createServer} from 'node:net'
+import {text} from 'node:stream/consumers'
+import ssh2 from 'ssh2'
+import {afterAll, afterEach, beforeAll, describe, expect, test} from 'vitest'
+import {Client} from '../../src/kube/client.js'
+import {readForeignKubeconfig} from '../../src/kube/kubeconfig/foreign.js'
+import {openTunnel} from '../../src/kube/tunnel.js'
+import {KubevirtClusters, KubevirtMachines} from '../../src/model/capk.js'
+import {Clusters, Machines} from '../../src/model/cluster-api.js'
+import {conditionOf} from '../../src/model/conditions.js'
+import {Events, Namespaces, Nodes, Pods, Secrets, Services} from '../../src/model/core.js'
+import {Dvs, Vmis, Vms} from '../../src/sandbox/simulators/kinds.js'
+import {
+  evict,
+  type Fleet,
+  kubectl,
+  listen,
+  restart,
+  stageFaults,
+  staging,
+  startFleet,
+  upstreamMissing,
+} from '../support/index.js'
+
+// The provider's part is played by hand here, so the simulators are checked without the product.
+
+let fleet: Fleet
+const signal = new AbortController().signal
+const at = (name: string) => ({namespace: 'tenants', name})
+const idle = () => fleet.simulators.idle()
+const newKey = () =>
+  generateKeyPairSync('ec', {namedCurve: 'P-384'}).privateKey.export({type: 'sec1', format: 'pem'})
+const key = newKey()
+
+async function boot(
+  name,
+  {faults = [] as string[], role = 'worker', spec = {}, evictionStrategy = 'External'} = {},
+) {
+  const publicKey = (ssh2.utils.parseKey(key) as any).getPublicSSH().toString('base64')
+  const userdata = `#cloud-config\nusers:\n- name: capk\n  ssh_authorized_keys: [ecdsa-sha2-nistp384 ${publicKey}]\n`
+  const template = {
+    metadata: {labels: {'cluster.x-k8s.io/cluster-name': 'by-hand', 'cluster.x-k8s.io/role': role}},
+    spec: {
+      domain: {devices: {}},
+      evictionStrategy,
+      volumes: [{name: 'init', cloudInitConfigDrive: {secretRef: {name}}}],
+    },
+  }
+  await fleet.infra.apply([
+    {apiVersion: 'v1', kind: 'Secret', metadata: at(name), stringData: {userdata}},
+    {
+      apiVersion: 'kubevirt.io/v1',
+      kind: 'VirtualMachine',
+      metadata: {...at(name), annotations: staging(...faults)},
+      spec: {runStrategy: 'Always', template, ...spec},
+    },
+  ])
+  await idle()
+}
+
+const vmState = async (name) => (await fleet.infra.client.get(Vms, at(name)))?.status?.printableStatus
+const vmi = async (name): Promise<any> => fleet.infra.client.get(Vmis, at(name))
+const node = (name) => fleet.workload.client.get(Nodes, {name})
+const tunnel = (name, port) => openTunnel(fleet.infra.product.client.server, at(name), port, signal)
+
+async function readSentinel(name, login = {}) {
+  const ssh = new ssh2.Client().connect({
+    sock: await tunnel(name, 22),
+    username: 'capk',
+    privateKey: key,
+    ...login,
+  })
+  await once(ssh, 'ready')
+  const channel = await new Promise<any>((resolve) =>
+    ssh.exec('cat /run/cluster-api/bootstrap-success.complete', (_, opened) => resolve(opened)),
+  )
+  const [[code], output] = await Promise.all([once(channel, 'exit'), text(channel)])
+  ssh.end()
+  return {code, output}
+}
+
+function bootTests() {
+  const dataVolumeTemplates = (name) => [{metadata: {name}, spec: {source: {blank: {}}, storage: {}}}]
+
+  test.each([
+    ['unschedulable', 'ErrorUnschedulable', 'FailedScheduling'],
+    ['image-pull', 'ImagePullBackOff', 'Failed'],
+    ['crash-loop', 'CrashLoopBackOff', 'Stopped'],
+    ['import-fails', 'DataVolumeError', 'Error'],
+    ['import-image-pull', 'DataVolumeError', 'ImagePullFailed'],
+    ['import-slow', 'Provisioning', undefined],
+  ])('%s shows as %s until it is cleared', async (fault, state, warning) => {
+    await boot(fault, {faults: [fault], spec: {dataVolumeTemplates: dataVolumeTemplates(fault)}})
+    expect(await vmState(fault)).toBe(state)
+    const {items} = await fleet.infra.client.list(Events, {fieldSelector: 'type=Warning'})
+    expect(
+      items.find(({involvedObject}) => involvedObject.name?.replace('virt-launcher-', '').startsWith(fault))
+        ?.reason,
+    ).toBe(warning)
+    await stageFaults(fleet.infra.client, at(fault), [])
+    await idle()
+    expect(await vmState(fault)).toBe('Running')
+    expect((await vmi(fault)).status.conditions.map(({type}) => type)).toEqual(['Ready', 'LiveMigratable'])
+  })
+
+  test('a deleted VM takes its instance, pod and volume along', async () => {
+    await boot('doomed', {spec: {dataVolumeTemplates: dataVolumeTemplates('doomed')}})
+    const left = async () => {
+      const lists = await Promise.all(
+        [Vms, Vmis, Dvs, Pods].map((kind: any) => fleet.infra.client.list(kind)),
+      )
+      return lists.flatMap(({items}) => items).filter(({metadata}) => metadata.name.includes('doomed'))
+    }
+    expect(await left()).toHaveLength(4)
+    await fleet.infra.client.delete(Vms, at('doomed'))
+    await idle()
+    expect(await left()).toEqual([])
+  })
+}
+
+function clusterTests() {
+  test('a cluster is made in order, and deleted without a trace', async () => {
+    const {client} = fleet.management
+    const namespace = 'life'
+    const cluster = {namespace, name: 'blue'}
+    const machines = async () => (await client.list(Machines, {namespace})).items
+    const phases = async () => (await machines()).map(({status}) => status?.phase)
+    const provideMachines = async () => {
+      for (const {metadata, spec} of await machines()) {
+        if (!spec.bootstrap?.dataSecretName) continue
+        await client.patch(KubevirtMachines, metadata, {spec: {providerID: `kubevirt://${metadata.name}`}})
+        await client.patch(KubevirtMachines, metadata, {status: {ready: true}}, {subresource: 'status'})
+      }
+      await idle()
+    }
+    await fleet.addCluster({...cluster, controlPlanes: 2, workers: 1, persistent: true})
+    await idle()
+    expect(await phases()).toEqual(['Pending'])
+    expect((await client.get(KubevirtClusters, cluster))?.metadata.ownerReferences).toMatchObject([
+      {kind: 'Cluster'},
+    ])
+
+    await client.patch(KubevirtClusters, cluster, {
+      spec: {controlPlaneEndpoint: {host: '127.96.7.7', port: 6443}},
+    })
+    await client.patch(KubevirtClusters, cluster, {status: {ready: true}}, {subresource: 'status'})
+    await idle()
+    expect(await phases()).toEqual(['Provisioning', 'Pending'])
+    await provideMachines()
+    expect((await phases()).sort()).toEqual(['Provisioned', 'Provisioning', 'Provisioning'])
+    await provideMachines()
+    expect(await phases()).toEqual(['Provisioned', 'Provisioned', 'Provisioned'])
+    const [first] = await machines()
+    await client.patch(Machines, first!.metadata, {status: {nodeRef: {name: 'any'}}}, {subresource: 'status'})
+    await idle()
+    expect((await phases())[0]).toBe('Running')
+
+    await boot('blue-api', {role: 'control-plane'})
+    const secret = await client.get(Secrets, {namespace, name: 'blue-kubeconfig'})
+    const {endpoint} = readForeignKubeconfig(secret!.data!.value!, 'the Secret')
+    expect(endpoint.server).toBe('https://127.96.7.7:6443')
+    const workload = new Client(endpoint, {name: 'blue', tunnel: () => tunnel('blue-api', 6443)})
+    expect(await workload.get(Nodes, {name: 'blue-api'})).toBeDefined()
+    workload.close()
+
+    await client.delete(Clusters, cluster)
+    await idle()
+    const left = await kubectl(['get', 'cluster-api,secrets', '-n', namespace, '-o', 'name'], {
+      kubeconfig: fleet.management.admin,
+    })
+    expect(left).toMatchObject({code: 0, stdout: ''})
+  })
+}
+
+afterEach(() => expect(fleet.failures.splice(0)).toEqual([]))
+
+describe('on our CRDs', () => {
+  beforeAll(async () => {
+    fleet = await startFleet()
+  })
+  afterAll(() => fleet?.stop())
+
+  clusterTests()
+  bootTests()
+
+  test('a worker joins tainted and without a provider ID, and comes back from a restart at a new address', async () => {
+    await boot('worker')
+    expect((await node('worker'))?.spec).toEqual({
+      taints: [{key: 'node.cluster.x-k8s.io/uninitialized', effect: 'NoSchedule'}],
+    })
+    const before = await vmi('worker')
+    await evict(fleet.infra.client, at('worker'))
+    await idle()
+    expect(conditionOf(await vmi('worker'), 'EvictionRequested')?.status).toBe('True')
+    await fleet.infra.client.delete(Vmis, at('worker'), {propagation: 'Foreground'})
+    await idle()
+    const after = await vmi('worker')
+    expect(after.metadata.uid).not.toBe(before.metadata.uid)
+    expect(after.status.interfaces[0].ipAddress).toMatch(/^127\./)
+    expect(after.status.interfaces[0].ipAddress).not.toBe(before.status.interfaces[0].ipAddress)
+    expect(conditionOf(await node('worker'), 'Ready')?.status).toBe('True')
+    await stageFaults(fleet.infra.client, at('worker'), ['no-node'])
+    await restart(fleet.infra.client, at('worker'))
+    await idle()
+    expect(conditionOf(await node('worker'), 'Ready')?.status).toBe('Unknown')
+  })
+
+  test('an evicted VM that may migrate keeps its instance', async () => {
+    await boot('mover', {evictionStrategy: 'LiveMigrate'})
+    const before = await vmi('mover')
+    await evict(fleet.infra.client, at('mover'))
+    await idle()
+    const {metadata, status} = await vmi('mover')
+    expect(metadata.uid).toBe(before.metadata.uid)
+    expect(status.nodeName).not.toBe(before.status.nodeName)
+    expect(status.evacuationNodeName).toBeUndefined()
+  })
+
+  test('SSH takes only the user and key of the user data, and shows the sentinel after bootstrap', async () => {
+    await boot('guest', {faults: ['bootstrap-hangs']})
+    expect(await readSentinel('guest')).toEqual({code: 1, output: ''})
+    expect(await node('guest')).toBeUndefined()
+    await stageFaults(fleet.infra.client, at('guest'), [])
+    expect(await readSentinel('guest')).toEqual({code: 0, output: 'success\n'})
+    await expect(readSentinel('guest', {username: 'root'})).rejects.toThrow('authentication')
+    await expect(readSentinel('guest', {privateKey: newKey()})).rejects.toThrow('authentication')
+  })
+
+  test('the port-forward gives each of its answers', async () => {
+    await boot('ports', {faults: ['no-ip']})
+    const stranger = await fleet.infra.account('stranger')
+    await expect(openTunnel(stranger.client.server, at('ports'), 22, signal)).rejects.toThrow('forbidden')
+    await expect(tunnel('nobody', 22)).rejects.toThrow('"nobody" not found')
+    await expect(tunnel('ports', 22)).rejects.toThrow('no network interfaces')
+    await stageFaults(fleet.infra.client, at('ports'), [])
+    await idle()
+    await expect(tunnel('ports', 6443)).rejects.toThrow('is closed')
+
+    const own = createServer((socket) => socket.end('hello'))
+    fleet.redirect('ports', 80, await listen(own))
+    expect(await text(await tunnel('ports', 80))).toBe('hello')
+    own.close()
+    await fleet.infra.client.patch(Vmis, at('ports'), {
+      status: {conditions: [{type: 'Paused', status: 'True'}]},
+    })
+    await expect(tunnel('ports', 22)).rejects.toThrow('paused')
+    expect(fleet.tunnels.filter(({name}) => name === 'ports').map(({code}) => code)).toEqual([
+      400, 500, 101, 409,
+    ])
+  })
+
+  test('a load balancer answers on its address', async () => {
+    await boot('balanced', {role: 'control-plane'})
+    const spec = {
+      type: 'LoadBalancer',
+      ports: [{port: 6443}],
+      selector: {'cluster.x-k8s.io/role': 'control-plane'},
+    }
+    await fleet.infra.apply({apiVersion: 'v1', kind: 'Service', metadata: at('lb'), spec})
+    await idle()
+    const ip = (await fleet.infra.client.get(Services, at('lb')))?.status?.loadBalancer?.ingress?.[0]?.ip
+    await fleet.workload.server.certify(ip!)
+    const client = new Client(
+      {...fleet.workload.admin.endpoint, server: `https://${ip}:6443`},
+      {name: 'lb', env: {}},
+    )
+    expect(await client.get(Namespaces, {name: 'default'})).toBeDefined()
+    client.close()
+  })
+})
+
+describe.each([
+  {crds: ['cluster-api-v1beta1', 'capk-old'], kubevirt: 'kubevirt'},
+  {crds: ['upstream/cluster-api-v1beta1', 'upstream/capk-v0.10'], kubevirt: 'upstream/kubevirt'},
+  {crds: ['upstream/cluster-api-v1beta2', 'upstream/capk-main'], kubevirt: 'upstream/kubevirt'},
+] as const)('on $crds.0', ({crds, kubevirt}) => {
+  describe.skipIf(upstreamMissing && kubevirt !== 'kubevirt')('with central infra', () => {
+    beforeAll(async () => {
+      fleet = await startFleet({crds: [...crds], kubevirt, infra: 'central'})
+    })
+    afterAll(() => fleet?.stop())
+
+    clusterTests()
+    if (crds[1] === 'upstream/capk-main') bootTests()
+  })
+})
