@@ -21,7 +21,7 @@ export async function resourceOf(
   throw new Failure(`${kind} of ${apiVersion} is not served by ${client.server.options.name}.`)
 }
 
-/** Server-side apply that takes every field it names. */
+/** Server-side apply that takes every field it names. An empty YAML value names none, as on creation. */
 export async function apply(client: Client, object: KubeObject): Promise<AnyObject> {
   return client.callForObject(await resourceOf(client, object), {
     verb: 'patch',
@@ -29,7 +29,7 @@ export async function apply(client: Client, object: KubeObject): Promise<AnyObje
     key: {...keyOf(object), namespace: object.metadata.namespace ?? 'default'},
     query: {fieldManager: 'sandbox', force: true},
     headers: {'content-type': 'application/apply-patch+yaml'},
-    body: JSON.stringify(object),
+    body: JSON.stringify(object, (_, value) => value ?? undefined),
   })
 }
 

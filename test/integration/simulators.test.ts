@@ -22,6 +22,7 @@ import {
   staging,
   startFleet,
   upstreamMissing,
+  upstreamTemplate,
 } from '../support/index.js'
 
 // The provider's part is played by hand here, so the simulators are checked without the product.
@@ -120,8 +121,8 @@ function bootTests() {
   })
 }
 
-function clusterTests() {
-  test('a cluster is made in order, and deleted without a trace', async () => {
+function clusterTest(template?: string) {
+  test(`${template ?? 'a cluster'} is made in order, and deleted without a trace`, async () => {
     const {client} = fleet.management
     const namespace = 'life'
     const cluster = {namespace, name: 'blue'}
@@ -135,7 +136,9 @@ function clusterTests() {
       }
       await idle()
     }
-    await fleet.addCluster({...cluster, controlPlanes: 2, workers: 1, persistent: true})
+    const variables = {CLUSTER_NAME: 'blue', NAMESPACE: namespace, CONTROL_PLANE_MACHINE_COUNT: 2}
+    if (template) await fleet.management.apply(upstreamTemplate(template, variables))
+    else await fleet.addCluster({...cluster, controlPlanes: 2, workers: 1, persistent: true})
     await idle()
     expect(await phases()).toEqual(['Pending'])
     expect((await client.get(KubevirtClusters, cluster))?.metadata.ownerReferences).toMatchObject([
@@ -182,7 +185,7 @@ describe('on our CRDs', () => {
   })
   afterAll(() => fleet?.stop())
 
-  clusterTests()
+  clusterTest()
   bootTests()
 
   test('a worker joins tainted and without a provider ID, and comes back from a restart at a new address', async () => {
@@ -282,7 +285,11 @@ describe.each([
     })
     afterAll(() => fleet?.stop())
 
-    clusterTests()
+    clusterTest()
+    if (crds[1] === 'upstream/capk-v0.10') {
+      for (const variant of ['', '-ext-infra', '-lb', '-persistent-storage'])
+        clusterTest(`cluster-template${variant}.yaml`)
+    }
     if (crds[1] === 'upstream/capk-main') bootTests()
   })
 })
