@@ -12,4 +12,8 @@ export class Backoff {
     this.lastFailureAt = now.getTime()
     return Math.min(LONGEST_MS, FIRST_MS * 2 ** this.failures++) * (1 + Math.random())
   }
+
+  reset(): void {
+    this.failures = 0
+  }
 }

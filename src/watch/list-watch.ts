@@ -10,7 +10,11 @@ import {Backoff} from './backoff.js'
 export const DEFAULT_SYNC_PERIOD_MS = 90_000
 /** The server alone enforces `timeoutSeconds`, and HTTP/1.1 has no ping, so we keep a deadline just beyond it. */
 const DEADLINE_GRACE = 1.05
-const SHORTEST_HEALTHY_WATCH_MS = 1000
+/** The server's timer starts before its answer reaches us. */
+const ON_TIME = 0.9
+const SHORTEST_HEALTHY_WATCH_MS = 500
+/** A server that has just started refuses everyone until it has read its roles. */
+const REFUSALS_DOUBTED = 3
 
 export interface ListWatchOptions extends Omit<ListOptions, 'retry'> {
   readonly signal: AbortSignal
@@ -30,6 +34,8 @@ export type Transition =
       readonly ageMs: number
       /** `server` is a clean end; `error`, an ERROR event; `deadline`, our own, on a silent connection. */
       readonly by: 'server' | 'error' | 'network' | 'deadline'
+      /** It did not last the time that we had asked for. */
+      readonly isEarly: boolean
       readonly error?: Failure
     }
   /** Changes may have been missed, so the next list comes after a gap. */
@@ -47,7 +53,7 @@ export type ListWatchEvent<T> =
   /** The whole truth, to be swapped in at once. */
   | {readonly type: 'synced'; readonly objects: readonly T[]; readonly resourceVersion: string}
 
-type State = {readonly is: 'listing'} | {readonly is: 'watching'; readonly from: string}
+type State = {readonly is: 'listing'} | {readonly is: 'watching' | 'resuming'; readonly from: string}
 type Step<T> = AsyncGenerator<ListWatchEvent<T>, State>
 
 const LISTING: State = {is: 'listing'}
@@ -57,6 +63,7 @@ class ListWatch<T extends KubeObject> {
   private readonly clock: Clock
   private readonly syncPeriodMs: number
   private hasListed = false
+  private doubtsLeft = 0
 
   constructor(
     private readonly client: Client,
@@ -82,7 +89,7 @@ class ListWatch<T extends KubeObject> {
     }
   }
 
-  async *watch(from: string): Step<T> {
+  async *watch(from: string, isResumed: boolean): Step<T> {
     const timeoutSeconds = this.options.watchSeconds ?? 300 + Math.floor(Math.random() * 300)
     const connection = childController(this.options.signal)
     const overdue = new NetworkError('timeout', 'the watch outlived its time without a word from the server')
@@ -103,6 +110,7 @@ class ListWatch<T extends KubeObject> {
       } as const
       const events = await this.client.watch(this.resource, options)
       openedAt = this.clock.now().getTime()
+      this.doubtsLeft = REFUSALS_DOUBTED
       yield {type: 'watching', resourceVersion}
       for await (const event of events) {
         resourceVersion = event.resourceVersion || resourceVersion
@@ -114,13 +122,21 @@ class ListWatch<T extends KubeObject> {
       connection.abort()
     }
 
-    const resume: State = {is: 'watching', from: resourceVersion}
+    const resume: State = {is: 'resuming', from: resourceVersion}
     if (openedAt !== undefined) {
       const ageMs = this.clock.now().getTime() - openedAt
-      yield {type: 'ended', ageMs, by: endedBy(error), error}
+      yield {
+        type: 'ended',
+        ageMs,
+        by: endedBy(error),
+        isEarly: ageMs < timeoutSeconds * 1000 * ON_TIME,
+        error,
+      }
       const wasHealthy = ageMs >= SHORTEST_HEALTHY_WATCH_MS || resourceVersion !== from
       if (wasHealthy && (!error || isResumable(error)) && !(error instanceof ApiError)) return resume
     }
+    // A server that says "too old" is back, and the outage before it is no reason to stay away for long.
+    if (isResumed && isApiError(error, 'gone')) this.backoff.reset()
     // Some aggregated APIs list but cannot watch.
     const cannotWatch = error instanceof ApiError && (error.kind === 'forbidden' || error.code === 405)
     yield* this.pause(cannotWatch ? 'polling' : 'backoff', error)
@@ -143,7 +159,7 @@ class ListWatch<T extends KubeObject> {
     const asTold = error instanceof ApiError ? error.retryAfterMs : undefined
     const backoffMs = (): number =>
       Math.max(asTold ?? 0, Math.min(period, this.backoff.nextMs(this.clock.now())))
-    const retryInMs = type === 'backoff' ? backoffMs() : period
+    const retryInMs = type === 'backoff' || this.doubtsLeft-- > 0 ? backoffMs() : period
     yield {type: error instanceof NotServed ? 'not-served' : type, error, retryInMs}
     await this.clock.sleep(retryInMs, this.options.signal)
   }
@@ -174,7 +190,9 @@ export async function* listWatch<T extends KubeObject>(
   let state = LISTING
   try {
     while (!stopping.signal.aborted) {
-      state = yield* state.is === 'listing' ? machine.list() : machine.watch(state.from)
+      state = yield* state.is === 'listing'
+        ? machine.list()
+        : machine.watch(state.from, state.is === 'resuming')
     }
   } catch (error) {
     if (!stopping.signal.aborted) throw error
