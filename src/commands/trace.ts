@@ -1,0 +1,113 @@
+import {Args, Flags} from '@oclif/core'
+import {BadInput, type ExitCode} from '../model/failure.js'
+import {CapkCommand} from './shared/command.js'
+import {
+  connectionFlags,
+  connectionRequest,
+  defaultDuration,
+  durationFlag,
+  outputFlag,
+  routeFlag,
+  selectionFlags,
+} from './shared/flags.js'
+
+export default class Trace extends CapkCommand {
+  static override summary = 'See every change, its writer, and the watch itself'
+  static override description =
+    `Prints one timeline of changes to any kinds, as field diffs with secrets masked, and of the watches that carry them. It points out managers that fight over a field, objects in a hot loop, and watches that a timeout keeps cutting. It only reads.`
+  static override usage = 'trace TYPE[/NAME]... [flags]'
+  static override strict = false
+  static override args = {
+    type: Args.string({description: 'A type or TYPE/NAME. A later word that is no type is a name'}),
+  }
+
+  static override examples = [
+    {
+      description: 'Every change to machines and their provider objects',
+      command: '<%= config.bin %> trace machines kubevirtmachines -n team-a',
+    },
+    {
+      description: 'Follow a machine onto its infra and workload clusters until it is ready',
+      command: '<%= config.bin %> trace machine/w-0 --related --until-ready',
+    },
+    {
+      description: 'Find out who keeps changing a Deployment',
+      command: '<%= config.bin %> trace deploy web --ignore-status --for 5m',
+    },
+    {
+      description: 'Record a cluster',
+      command: '<%= config.bin %> trace cluster/blue --related --record blue.trace',
+    },
+    {
+      description: 'Read the recording later, without a cluster',
+      command: '<%= config.bin %> trace --replay blue.trace',
+    },
+  ]
+
+  static override flags = {
+    ...connectionFlags,
+    ...selectionFlags,
+    ...outputFlag,
+    ...routeFlag,
+    related: Flags.boolean({
+      summary: 'Follow a cluster or machine into its infra and workload clusters, with Events',
+      exclusive: ['all-namespaces', 'selector'],
+    }),
+    for: durationFlag({summary: 'Stop after this long', positive: true}),
+    'until-ready': Flags.boolean({
+      summary: 'Stop once the objects are ready; exit 3 if --for runs out first',
+    }),
+    initial: Flags.boolean({summary: 'Print the objects that exist at the start as ADDED'}),
+    'ignore-status': Flags.boolean({summary: 'Hide changes that touch nothing but status'}),
+    'sync-period': durationFlag({
+      summary: 'How often to read what may not be watched, and the longest wait between retries',
+      positive: true,
+      ...defaultDuration('10s'),
+    }),
+    record: Flags.string({
+      summary: 'Also save the trace to a new file, with secrets masked',
+      helpValue: '<file>',
+    }),
+    replay: Flags.string({
+      summary: 'Read a recording instead of a cluster',
+      helpValue: '<file>',
+      exclusive: ['record', 'related', 'for', 'until-ready', 'selector'],
+    }),
+  }
+
+  protected async execute(): Promise<ExitCode> {
+    const {argv, flags} = await this.parse(Trace)
+    const words = argv.map(String)
+    if (flags.replay === undefined && words.length === 0)
+      throw new BadInput(
+        'There is nothing to trace.',
+        'Name a type or an object, such as machines or cluster/NAME.',
+      )
+    if (flags.replay !== undefined && words.length > 0)
+      throw new BadInput('--replay reads a whole recording and takes no types.', `Leave out "${words[0]}".`)
+
+    this.runsUntilStopped = true
+    const [{trace, replay}, {TraceView}] = await Promise.all([
+      import('../services/trace.js'),
+      import('../ui/trace-view.js'),
+    ])
+    const {output: format, initial, verbose, selector, related, record} = flags
+    const view = new TraceView(
+      this.output,
+      {format, initial, verbose, ignoreStatus: flags['ignore-status']},
+      this.signal,
+    )
+    const request = {
+      ...{words, selector, related, initial, record},
+      connection: connectionRequest(flags, this.output),
+      untilReady: flags['until-ready'],
+      forMs: flags.for,
+      syncPeriodMs: flags['sync-period'],
+    }
+    const {summary, exit} = await (flags.replay === undefined
+      ? trace(request, view, this.signal)
+      : replay(flags.replay, view, this.signal))
+    view.printSummary(summary)
+    return exit
+  }
+}

@@ -1,0 +1,177 @@
+import {closeSync, createReadStream, fstatSync, openSync, writeFileSync} from 'node:fs'
+import {BadInput, Failure} from '../model/failure.js'
+import {LineSplitter} from '../model/lines.js'
+import {isRecord} from '../model/object.js'
+import {type Observation, WATCH_STATES} from './entries.js'
+
+const FORMAT = 'kubectl-capk-trace'
+const VERSION = 1
+const LONGEST_HEADER_BYTES = 4096
+const LONGEST_LINE_BYTES = 64 * 1024 * 1024
+
+/** The first and the last line of a recording. */
+type Bound = {readonly type: 'START'; readonly time: string} | {readonly type: 'END'; readonly time: string}
+
+/** `ENOENT: no such file or directory, open 'x'` without the parts that only a programmer wants. */
+function systemReason(error: unknown): string {
+  return String(error instanceof Error ? error.message : error).replace(/^\w+: |, \w+( '.*')?$/gs, '')
+}
+
+/** Writes each line at once, so that a trace that is killed loses at most the last. */
+export class Recorder {
+  private readonly file: number
+
+  constructor(
+    private readonly path: string,
+    startedAt: string,
+  ) {
+    try {
+      this.file = openSync(path, 'a', 0o600)
+    } catch (error) {
+      throw new BadInput(`Cannot record to ${path}: ${systemReason(error)}.`, 'Choose another file.')
+    }
+    if (fstatSync(this.file).size > 0) {
+      this.close()
+      throw new BadInput(`Cannot record to ${path}: it exists already.`, 'Choose another name, or remove it.')
+    }
+    this.writeLine({format: FORMAT, version: VERSION, type: 'START', time: startedAt})
+  }
+
+  write(entry: Observation | Bound): void {
+    this.writeLine(entry)
+  }
+
+  close(): void {
+    closeSync(this.file)
+  }
+
+  private writeLine(value: object): void {
+    try {
+      writeFileSync(this.file, `${JSON.stringify(value)}\n`)
+    } catch (error) {
+      throw new Failure(
+        `Cannot go on recording to ${this.path}: ${systemReason(error)}.`,
+        'What was written until now can be replayed.',
+      )
+    }
+  }
+}
+
+type Check = (value: unknown) => boolean
+
+const text: Check = (value) => typeof value === 'string'
+const number: Check = (value) => typeof value === 'number'
+const time: Check = (value) => typeof value === 'string' && !Number.isNaN(Date.parse(value))
+const maybe =
+  (check: Check): Check =>
+  (value) =>
+    value === undefined || value === null || check(value)
+const listOf =
+  (check: Check): Check =>
+  (value) =>
+    Array.isArray(value) && value.every(check)
+const shaped =
+  (fields: Readonly<Record<string, Check>>): Check =>
+  (value) =>
+    isRecord(value) && Object.entries(fields).every(([name, check]) => check(value[name]))
+
+const given: Check = (value) => value !== undefined
+const changes = listOf(shaped({path: text, from: given, to: given}))
+const origin = {time, cluster: text, clusterName: maybe(text), resource: text}
+const object = {kind: text, namespace: maybe(text), name: text}
+const change = shaped({
+  ...origin,
+  ...object,
+  manager: maybe(text),
+  changes,
+  noise: maybe(changes),
+  event: maybe(shaped({type: text, reason: text, about: text, message: text, count: number})),
+})
+
+const SHAPES = new Map<unknown, Check>([
+  ['ADDED', change],
+  ['MODIFIED', change],
+  ['DELETED', change],
+  [
+    'WATCH',
+    shaped({
+      ...origin,
+      state: (value) => WATCH_STATES.some((state) => state === value),
+      detail: text,
+      scope: maybe(text),
+      ageMs: maybe(number),
+      quietMs: maybe(number),
+    }),
+  ],
+  ['END', shaped({time})],
+])
+
+function parse(line: string): Record<string, unknown> | undefined {
+  try {
+    const value: unknown = JSON.parse(line)
+    return isRecord(value) ? value : undefined
+  } catch {
+    return undefined
+  }
+}
+
+function notARecording(path: string): BadInput {
+  return new BadInput(
+    `${path} is not a recording of a trace.`,
+    'Make one with `kubectl capk trace … --record FILE`.',
+  )
+}
+
+function readHeader(line: string, path: string): Bound {
+  const header = parse(line)
+  if (header?.format !== FORMAT || !number(header.version)) throw notARecording(path)
+  if (header.version !== VERSION) {
+    throw new BadInput(
+      `${path} is a recording of version ${header.version}, and this release reads version ${VERSION}.`,
+      'Upgrade kubectl capk.',
+    )
+  }
+  if (!time(header.time)) throw notARecording(path)
+  return {type: 'START', time: String(header.time)}
+}
+
+async function* chunksOf(path: string): AsyncGenerator<Buffer> {
+  try {
+    yield* createReadStream(path)
+  } catch (error) {
+    throw new BadInput(`Cannot read ${path}: ${systemReason(error)}.`, 'Check the path of the recording.')
+  }
+}
+
+/** Yields `START` first. Entries of a type that a later release has added are passed over. */
+export async function* readRecording(
+  path: string,
+  onCutOff: (line: number) => void,
+): AsyncGenerator<Observation | Bound> {
+  const splitter = new LineSplitter()
+  let lines = 0
+  let unreadable: number | undefined
+  const damaged = (line: number): BadInput =>
+    new BadInput(`Line ${line} of the recording ${path} is damaged.`, 'Remove that line to replay the rest.')
+
+  function* read(chunk: Buffer): Generator<Observation | Bound> {
+    for (const line of splitter.take(chunk)) {
+      if (++lines === 1) yield readHeader(line, path)
+      if (lines === 1 || line.trim() === '') continue
+      // Only the last line can have been cut off.
+      if (unreadable) throw damaged(unreadable)
+      const entry = parse(line)
+      if (!entry) unreadable = lines
+      else if (!text(entry.type) || SHAPES.get(entry.type)?.(entry) === false) throw damaged(lines)
+      else if (SHAPES.has(entry.type)) yield entry as object as Observation | Bound
+    }
+  }
+
+  for await (const chunk of chunksOf(path)) {
+    yield* read(chunk)
+    if (lines === 0 && splitter.unfinishedBytes > LONGEST_HEADER_BYTES) throw notARecording(path)
+    if (splitter.unfinishedBytes > LONGEST_LINE_BYTES) throw damaged(lines + 1)
+  }
+  yield* read(Buffer.from('\n'))
+  if (unreadable) onCutOff(unreadable)
+}

@@ -1,0 +1,125 @@
+import {once} from 'node:events'
+import {formatDuration} from '../model/duration.js'
+import {counted, someOf} from '../model/text.js'
+import type {Analysis, Summary, WatchSummary} from '../trace/analysis.js'
+import {isChange, placeText, type TraceEntry} from '../trace/entries.js'
+import {type Format, isStructured, type Output} from './output.js'
+import type {Column} from './table.js'
+import {oneLine, wrap} from './terminal-text.js'
+import {STATE_TONES, traceLines} from './trace-lines.js'
+
+export interface TraceViewOptions {
+  readonly format: Format
+  readonly initial?: boolean
+  readonly ignoreStatus?: boolean
+  readonly verbose?: boolean
+}
+
+const MOST_FINDINGS_SHOWN = 20
+const ROLES = ['management', 'infra', 'workload']
+
+const WATCH_COLUMNS: readonly Column<WatchSummary>[] = [
+  {title: 'CLUSTER', cell: placeText},
+  {title: 'WATCH', cell: ({resource}) => resource},
+  {title: 'SCOPE', wide: true, cell: ({scope}) => scope ?? '(all)'},
+  {title: 'CONNECTS', cell: ({connects}) => `${connects}`},
+  {title: 'GAPS', cell: ({gaps}) => `${gaps}`},
+  {
+    title: 'STATE',
+    cell: ({state, stale}) => (stale ? `${state} (stale)` : state),
+    tone: ({state}) => (STATE_TONES[state] === 'dim' ? 'good' : STATE_TONES[state]),
+  },
+]
+
+/** The entry as the options let it be seen, or nothing. */
+export function visible(entry: TraceEntry, options: TraceViewOptions): TraceEntry | undefined {
+  if (entry.type === 'WATCH') return entry.state !== 'bookmark' || options.verbose ? entry : undefined
+  if (!isChange(entry)) return entry
+  if (entry.type !== 'MODIFIED') return !entry.initial || options.initial ? entry : undefined
+  if (options.ignoreStatus && entry.changes.every(({path}) => /^status\b(?!-)/.test(path))) return undefined
+  if (options.verbose || options.format === 'wide') return entry
+  return entry.changes.length > 0 ? {...entry, noise: undefined} : undefined
+}
+
+/** Prints a trace, no faster than its reader takes it. */
+export class TraceView {
+  constructor(
+    private readonly output: Output,
+    private readonly options: TraceViewOptions,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  onStart(analysis: Analysis): void {
+    // Beside a pipe, the line would be drawn over whatever the reader prints.
+    if (!this.output.streams.stdout.isTTY) return
+    this.output.progress(() => {
+      const stale = analysis.stale.map(({resource}) => resource)
+      const state = stale.length > 0 ? `STALE: ${someOf(stale)}` : 'Tracing'
+      return `${state}; ${counted(analysis.changes, 'change')} so far. Ctrl-C stops and sums up.`
+    })
+  }
+
+  onEntry(observed: TraceEntry): Promise<void> | undefined {
+    const {output, options, signal} = this
+    const entry = visible(observed, options)
+    if (!entry) return undefined
+    if (isStructured(options.format)) output.entry(entry, options.format)
+    else
+      output.print(
+        traceLines(entry, {paint: output.paint, width: output.width, wide: options.format === 'wide'}).join(
+          '\n',
+        ),
+      )
+    const {stdout} = output.streams
+    // A broken pipe and a signal both end the wait, and the command deals with either.
+    return stdout.writableNeedDrain
+      ? once(stdout, 'drain', {signal}).then(
+          () => {},
+          () => {},
+        )
+      : undefined
+  }
+
+  onNotice(text: string): void {
+    this.output.notice(text, 'warn')
+  }
+
+  printSummary(summary: Summary): void {
+    const {output} = this
+    const {format} = this.options
+    output.progress()
+    if (isStructured(format)) {
+      output.entry(summary, format)
+      return
+    }
+    const {added, modified, deleted, onlyNoise, watches, findings} = summary
+    const noise = onlyNoise > 0 ? ` (${onlyNoise} only in heartbeats or bookkeeping; -o wide shows them)` : ''
+    const writers = Object.entries(summary.managers).map(([manager, count]) => `${manager} ${count}`)
+    output.print('')
+    this.printProse(
+      `Summary of ${formatDuration(summary.durationMs)}: ${added} added, ${modified} modified${noise}, ${deleted} deleted.`,
+    )
+    if (writers.length > 0) this.printProse(`Writes: ${someOf(writers, 6)}.`)
+    if (watches.length > 0) {
+      output.print('')
+      output.table(
+        WATCH_COLUMNS,
+        watches.toSorted((a, b) => ROLES.indexOf(a.cluster) - ROLES.indexOf(b.cluster)),
+        format,
+      )
+    }
+    output.print(
+      `\n${findings.length > 0 ? output.paint('bad', `${counted(findings.length, 'finding')}:`) : 'No findings.'}`,
+    )
+    const shown = format === 'wide' ? findings : findings.slice(0, MOST_FINDINGS_SHOWN)
+    for (const {finding, message} of shown) this.printProse(`${finding}: ${message}`, '  ')
+    if (shown.length < findings.length)
+      output.print(`  and ${findings.length - shown.length} more, which -o wide shows.`)
+  }
+
+  private printProse(text: string, indent = ''): void {
+    const {width} = this.output
+    const lines = width ? wrap(oneLine(text), width - 2 * indent.length) : [oneLine(text)]
+    this.output.print(indent + lines.join(`\n${indent}${indent}`))
+  }
+}
