@@ -1,0 +1,31 @@
+import type {Client} from '../kube/client.js'
+import type {ObjectKey} from '../model/object.js'
+import type {Resource} from '../model/resource.js'
+
+export interface Policy {
+  readonly fieldManager: string
+  readonly forceConflicts: boolean
+  readonly adopt: boolean
+  readonly takeFromSets: boolean
+  readonly prune: boolean
+  readonly pruneProtected: boolean
+  readonly dryRun: boolean
+  /** Also tell the fields of new objects. */
+  readonly diff: boolean
+  readonly owner?: {readonly resource: Resource; readonly name: string}
+}
+
+export interface ApplySet {
+  readonly name: string
+  readonly id: string
+  readonly inventory: Required<ObjectKey>
+}
+
+/** What every part of one pass works with. */
+export interface Context extends Policy {
+  readonly client: Client
+  readonly set: ApplySet
+  readonly signal: AbortSignal
+  /** Says what the pass is busy with. */
+  progress(text: string, isLongWait?: boolean): void
+}

@@ -1,0 +1,96 @@
+import {randomUUID} from 'node:crypto'
+import yaml from 'js-yaml'
+import type {Call} from '../kube/client.js'
+import {type AnyObject, keyOf} from '../model/object.js'
+import type {Context} from './context.js'
+import {KUBECTL_SCHEMA} from './input/yaml-schema.js'
+import type {Target} from './targets.js'
+
+/** The server reads an apply body as YAML, which refuses or folds these unless they are escaped. */
+const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g
+
+export interface ApplyOptions {
+  readonly dryRun: boolean
+  readonly force: boolean
+  /** The object that was judged. One that has since taken its name is left alone. */
+  readonly uid?: string
+}
+
+export function hasLargeInteger(value: unknown): boolean {
+  return typeof value === 'object' && value !== null
+    ? Object.values(value).some(hasLargeInteger)
+    : typeof value === 'bigint'
+}
+
+/** JSON in which large integers keep every digit. */
+function toBody(value: unknown): string {
+  let text: string
+  if (hasLargeInteger(value)) {
+    const mark = randomUUID()
+    text = JSON.stringify(value, (_, field) => (typeof field === 'bigint' ? mark + field : field))
+    text = text.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1')
+  } else text = JSON.stringify(value)
+  return text.replace(
+    UNFIT_FOR_YAML,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  )
+}
+
+/** Large integers become their digits as text, which can be compared and printed. */
+export function printable<T extends object>(value: T): T {
+  return JSON.parse(JSON.stringify(value, (_, field) => (typeof field === 'bigint' ? String(field) : field)))
+}
+
+function patchCall(
+  {fieldManager, signal}: Context,
+  {object}: Target,
+  type: string,
+  body: unknown,
+  dryRun: boolean,
+  force?: true,
+): Call {
+  return {
+    verb: 'patch',
+    method: 'PATCH',
+    key: keyOf(object),
+    query: {fieldManager, force, dryRun: dryRun ? 'All' : undefined},
+    headers: {'content-type': `application/${type}`},
+    body: toBody(body),
+    signal,
+  }
+}
+
+function applyCall(context: Context, target: Target, {dryRun, force, uid}: ApplyOptions): Call {
+  const body = {...target.object, metadata: {...target.object.metadata, uid}}
+  return patchCall(context, target, 'apply-patch+yaml', body, dryRun, force || undefined)
+}
+
+export function serverSideApply(context: Context, target: Target, options: ApplyOptions): Promise<AnyObject> {
+  return context.client.callForObject(target.resource, applyCall(context, target, options))
+}
+
+export function jsonPatch(
+  context: Context,
+  target: Target,
+  operations: readonly object[],
+  dryRun: boolean,
+): Promise<AnyObject> {
+  return context.client.callForObject(
+    target.resource,
+    patchCall(context, target, 'json-patch+json', operations, dryRun),
+  )
+}
+
+/** The live object and its dry run with every digit, since `JSON.parse` could round two integers to one. */
+export async function readExactly(
+  context: Context,
+  target: Target,
+  options: ApplyOptions,
+): Promise<AnyObject[]> {
+  const calls = [
+    {verb: 'get', key: keyOf(target.object), signal: context.signal},
+    applyCall(context, target, options),
+  ]
+  const texts = await Promise.all(calls.map((call) => context.client.call(target.resource, call)))
+  return texts.map((text) => printable(yaml.load(text, {schema: KUBECTL_SCHEMA}) as AnyObject))
+}

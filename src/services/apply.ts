@@ -1,0 +1,127 @@
+import {Client} from '../kube/client.js'
+import {BadInput} from '../model/failure.js'
+import type {Context, Policy} from '../provider/context.js'
+import {type Input, InputLoader, type InputOptions} from '../provider/input/load.js'
+import {nameSet} from '../provider/inventory.js'
+import {type Pass, runPass} from '../provider/pass.js'
+import type {Report} from '../provider/report.js'
+import type {ControllerOptions, Counts} from '../provider/watching/controller.js'
+import {parseObjectArguments} from './arguments.js'
+import {type ConnectionRequest, connectionText, resolveConnection} from './connection.js'
+
+export interface ApplyRequest {
+  readonly connection: ConnectionRequest
+  readonly input: Omit<InputOptions, 'namespace' | 'configMap' | 'prune'>
+  readonly configMap?: {readonly name: string} | {readonly provider: string}
+  readonly policy: Omit<Policy, 'owner'>
+  readonly setName?: string
+  /** `TYPE/NAME`. */
+  readonly owner?: string
+  readonly waitMs?: number
+  readonly signal: AbortSignal
+  notice(text: string, isWarning: boolean): void
+  readonly progress: Context['progress']
+}
+
+export type WatchRequest = ApplyRequest &
+  Pick<ControllerOptions, 'syncPeriodMs' | 'onPass' | 'onWatching' | 'onTrouble'> & {
+    /** Kept up to date while it runs. */
+    readonly counts: Counts
+  }
+
+/** What a single run and a controller share: one connection, one source and one set. */
+class Session {
+  readonly client: Client
+  readonly sources: InputOptions
+  private readonly loader: InputLoader
+  private readonly destination: string
+  private readonly told = new Set<string>()
+  private hasPassed = false
+
+  constructor(private readonly request: ApplyRequest) {
+    const {policy, configMap, signal} = request
+    const connection = resolveConnection(request.connection)
+    const {namespace} = connection
+    this.destination = connectionText(connection)
+    this.client = new Client(connection.endpoint, {
+      ...connection.options,
+      name: 'the cluster',
+      readOnly: policy.dryRun,
+    })
+    this.sources = {
+      ...request.input,
+      namespace,
+      prune: policy.prune,
+      configMap: configMap && {...configMap, namespace},
+    }
+    this.loader = new InputLoader(this.client, this.sources, signal)
+  }
+
+  async load(): Promise<Input> {
+    const input = await this.loader.load()
+    for (const notice of input.notices) this.tellOnce(notice, true)
+    return input
+  }
+
+  async contextFor({provider}: Input): Promise<Context> {
+    const {policy, setName = provider, signal, progress} = this.request
+    if (setName === undefined)
+      throw new BadInput(
+        'The input does not say which provider it is, so the set has no name.',
+        'Give --set-name NAME.',
+      )
+    const set = nameSet(setName, this.sources.namespace)
+    return {...policy, client: this.client, set, signal, progress, owner: await this.owner()}
+  }
+
+  async pass(context: Context, input: Input): Promise<Pass> {
+    const {discovery} = this.client.schemas
+    const catalog = this.hasPassed ? discovery.refresh() : discovery.catalog()
+    this.hasPassed = true
+    const beforeWriting = (): void =>
+      this.tellOnce(`Applying set ${context.set.name} to ${this.destination}.`, false)
+    const pass = await runPass(context, input, {catalog, waitMs: this.request.waitMs, beforeWriting})
+    for (const notice of pass.report.notices) this.tellOnce(notice, true)
+    return pass
+  }
+
+  private async owner(): Promise<Policy['owner']> {
+    const word = this.request.owner
+    if (word === undefined) return undefined
+    const {resources} = await this.client.schemas.discovery.catalog()
+    const [owner] = parseObjectArguments([word], resources, '`kubectl api-resources` lists the types.')
+    if (!owner?.name) throw new BadInput(`--owner ${word} names no object.`, 'Write it as TYPE/NAME.')
+    return {resource: owner.type, name: owner.name}
+  }
+
+  private tellOnce(text: string, isWarning: boolean): void {
+    if (!this.told.has(text)) this.request.notice(text, isWarning)
+    this.told.add(text)
+  }
+}
+
+export async function apply(request: ApplyRequest): Promise<Report> {
+  const session = new Session(request)
+  try {
+    const input = await session.load()
+    return (await session.pass(await session.contextFor(input), input)).report
+  } finally {
+    session.client.close()
+  }
+}
+
+/** Ends only with the request's signal, or with a fault at the start. */
+export async function keepApplied(request: WatchRequest): Promise<void> {
+  const {Controller} = await import('../provider/watching/controller.js')
+  const session = new Session(request)
+  try {
+    await new Controller(session.client, session.sources, request.counts, {
+      ...request,
+      load: () => session.load(),
+      contextFor: (input) => session.contextFor(input),
+      pass: (context, input) => session.pass(context, input),
+    }).run()
+  } finally {
+    session.client.close()
+  }
+}
