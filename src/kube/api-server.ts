@@ -32,6 +32,8 @@ export interface ServerOptions extends Load {
   readonly dial?: Dialer
   /** Reaches the server itself, in place of `dial` and any proxy. */
   readonly tunnel?: Dialer
+  /** Those of another connection to the same server, so that a login plugin runs once for both. */
+  readonly credentials?: Credentials
   readonly env?: NodeJS.ProcessEnv
   /** Gets a line for each request, without its headers or body. */
   readonly log?: (line: string) => void
@@ -48,6 +50,8 @@ export interface ApiRequest {
   readonly signal?: AbortSignal
   /** Leaves a `Retry-After` to the caller. */
   readonly retry?: false
+  /** Called before each try, after any wait for a turn. It throws to stop the request. */
+  readonly fence?: () => void
   /** For a POST that only asks, such as an access review. */
   readonly storesNothing?: boolean
 }
@@ -74,6 +78,7 @@ export class ApiServer {
   private readonly pathPrefix: string
   private readonly transports: Transport[] = []
   private heardAt = 0
+  private heardDate?: string
   /** Set while the server answers nothing. One request at a time then tries it, and the rest fail at once. */
   private silence?: {readonly error: NetworkError; trying: boolean}
 
@@ -85,13 +90,19 @@ export class ApiServer {
     const proxy = tunnel ? undefined : proxyFor(endpoint, env)
     this.dial = tunnel ?? (proxy ? throughProxy(proxy, dial) : dial)
     this.route = tunnel ? 'tunnel' : proxy ? 'proxy' : 'direct'
-    this.credentials = new Credentials(endpoint, this.closing.signal)
+    this.credentials = options.credentials ?? new Credentials(endpoint, this.closing.signal)
     this.throttle = new Throttle(options)
     this.pathPrefix = new URL(endpoint.server).pathname.replace(/\/$/, '')
   }
 
   get closed(): AbortSignal {
     return this.closing.signal
+  }
+
+  /** The time by the server's own clock, from its last reply. */
+  get time(): Date | undefined {
+    const then = Date.parse(this.heardDate ?? '')
+    return Number.isNaN(then) ? undefined : new Date(then + performance.now() - this.heardAt)
   }
 
   /** The whole reply. Any status but 2xx and 304 is thrown as an `ApiError`. */
@@ -201,6 +212,7 @@ export class ApiServer {
   }
 
   private async exchange(request: ApiRequest, proof: Proof, signal: AbortSignal): Promise<ApiResponse> {
+    request.fence?.()
     const attempt = childController(signal)
     const deadline = this.abortAfter(this.options.timeoutMs ?? DEFAULT_REQUEST_TIMEOUT_MS, attempt)
     const headers = this.endpoint.disableCompression
@@ -247,6 +259,7 @@ export class ApiServer {
       })
     log(response.status)
     this.heardAt = performance.now()
+    this.heardDate = response.headers.date
     this.silence = undefined
     if (response.status < 300 || response.status === 304) return response
     const status = parseStatus(await readBody(response))

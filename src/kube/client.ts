@@ -1,3 +1,4 @@
+import {Pods} from '../model/core.js'
 import type {MergePatch} from '../model/merge-patch.js'
 import {type AnyObject, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from '../model/object.js'
 import {apiVersionOf, qualifiedName, type Resource} from '../model/resource.js'
@@ -6,6 +7,7 @@ import {type ApiRequest, ApiServer, parseReply, type ServerOptions, USER_AGENT} 
 import type {Endpoint} from './endpoint.js'
 import {ApiError, asUnknown, isApiError, NetworkError} from './errors.js'
 import {resourcePath} from './paths.js'
+import {Rights} from './rights.js'
 import {Schemas} from './schemas.js'
 import {watchFrames} from './watch-frames.js'
 
@@ -35,7 +37,7 @@ export interface WatchOptions extends ListOptions {
   readonly timeoutSeconds: number
 }
 
-export interface WriteOptions extends CallOptions {
+export interface WriteOptions extends CallOptions, Pick<ApiRequest, 'fence'> {
   readonly subresource?: string
   readonly dryRun?: boolean
   readonly fieldManager?: string
@@ -82,10 +84,12 @@ function selectors({labelSelector, fieldSelector}: Scope): ApiRequest['query'] {
 export class Client {
   readonly server: ApiServer
   readonly schemas: Schemas
+  readonly rights: Rights
 
   constructor(endpoint: Endpoint, options: ServerOptions) {
     this.server = new ApiServer(endpoint, options)
     this.schemas = new Schemas(this.server)
+    this.rights = new Rights(this.server)
   }
 
   /** The object, or nothing if the server says that it does not exist. */
@@ -195,6 +199,22 @@ export class Client {
     }
   }
 
+  /** Asks a pod to leave. A disruption budget that forbids it answers 429, which is not retried. */
+  async evict(pod: ObjectKey, options: DeleteOptions = {}): Promise<void> {
+    const body = {
+      apiVersion: 'policy/v1',
+      kind: 'Eviction',
+      metadata: pod,
+      deleteOptions: {preconditions: {uid: options.uid}},
+    }
+    const call = this.write(Pods, body, 'application/json', {
+      ...options,
+      subresource: 'eviction',
+      retry: false,
+    })
+    await this.call(Pods, {...call, verb: 'create', method: 'POST', key: pod})
+  }
+
   /** Any other request about a kind. Gives the reply's text. */
   async call(resource: Resource, call: Call): Promise<string> {
     const [reply] = await this.send(resource, call, (request) => this.server.request(request))
@@ -234,11 +254,12 @@ export class Client {
     contentType: string,
     options: WriteOptions,
   ): Omit<Call, 'verb' | 'key'> {
-    const {subresource, signal, retry, dryRun, fieldManager = USER_AGENT} = options
+    const {subresource, signal, retry, fence, dryRun, fieldManager = USER_AGENT} = options
     return {
       subresource,
       signal,
       retry,
+      fence,
       query: {fieldManager, dryRun: dryRun ? 'All' : undefined},
       headers: {'content-type': contentType},
       body: JSON.stringify(resource.encode?.(body) ?? body),

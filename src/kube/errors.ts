@@ -1,6 +1,7 @@
-import {Failure, sentence} from '../model/failure.js'
+import {explain, Failure, sentence} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
 import {type Unknown, unknown} from '../model/seen.js'
+import {capitalized} from '../model/text.js'
 
 /** The body of a Kubernetes error, and of an ERROR event in a watch. */
 export interface Status {
@@ -101,9 +102,9 @@ export function parseStatus(body: string): Status {
 
 /** Fresh and complete discovery does not list the kind. */
 export class NotServed extends Failure {
-  constructor(resource: string, cluster: string, detail = 'does not serve') {
+  constructor(resource: string, cluster: string) {
     super(
-      `${cluster.charAt(0).toUpperCase()}${cluster.slice(1)} ${detail} ${resource}.`,
+      `${capitalized(cluster)} does not serve ${resource}.`,
       'Check that this is the right cluster, and that the CRD is installed.',
     )
   }
@@ -176,8 +177,10 @@ export class UnknownFact extends Failure {
 export function asUnknown(error: unknown): Unknown {
   if (!(error instanceof Failure)) throw error
   if (error instanceof UnknownFact) return error.fact
-  const message = error.next ? `${error.message} ${error.next}` : error.message
+  const message = explain(error)
   if (error instanceof NotServed) return unknown('not-served', message)
+  if (error instanceof KubeconfigError && error.fault === 'no-kubeconfig')
+    return unknown('no-credentials', message)
   if (error instanceof KubeconfigError || isApiError(error, 'unauthorized'))
     return unknown('bad-credentials', message)
   return unknown(isApiError(error, 'forbidden') ? 'forbidden' : 'unreachable', message)

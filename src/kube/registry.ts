@@ -23,7 +23,7 @@ import {type ForeignKubeconfig, readForeignKubeconfig} from './kubeconfig/foreig
 import {controlPlaneInstances, type Route, type TunnelSite, tunnelSiteOf} from './route.js'
 import {openTunnel, PortClosed} from './tunnel.js'
 
-export interface RegistryOptions extends Omit<ServerOptions, 'name' | 'tunnel'> {
+export interface RegistryOptions extends Omit<ServerOptions, 'name' | 'tunnel' | 'credentials'> {
   /** `auto` here means "as from outside a cluster". */
   readonly route?: Route
 }

@@ -11,8 +11,6 @@ export const MACHINE_FINALIZER = 'kubevirtmachine.infrastructure.cluster.x-k8s.i
 export const ROLE_LABEL = 'cluster.x-k8s.io/role'
 export const MACHINE_NAME_LABEL = 'capk.cluster.x-k8s.io/kubevirt-machine-name'
 export const MACHINE_NAMESPACE_LABEL = 'capk.cluster.x-k8s.io/kubevirt-machine-namespace'
-/** Ours: the cluster label alone cannot tell two tenants' clusters of one name apart. */
-export const OWNER_ANNOTATION = 'capk.cluster.x-k8s.io/owner.v1'
 export const API_SERVER_PORT = 6443
 
 interface ProviderStatus {

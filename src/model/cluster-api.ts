@@ -1,6 +1,6 @@
 import {type Condition, isTrue} from './conditions.js'
 import type {Node, ObjectReference} from './core.js'
-import {groupOf, type KubeObject} from './object.js'
+import {groupOf, type KubeObject, ownerOf} from './object.js'
 import {defineResource, type Resource} from './resource.js'
 
 export const CLUSTER_API_GROUP = 'cluster.x-k8s.io'
@@ -74,7 +74,7 @@ export interface MachinePool extends KubeObject {
     readonly replicas?: number
     readonly providerIDList?: readonly string[]
     readonly minReadySeconds?: number
-    readonly template?: {readonly spec?: {readonly minReadySeconds?: number; readonly version?: string}}
+    readonly template?: {readonly spec?: Partial<Machine['spec']> & {readonly minReadySeconds?: number}}
   }
   readonly status?: VersionedStatus<NodeCounts> &
     NodeCounts & {readonly replicas?: number; readonly nodeRefs?: readonly ObjectReference[]}
@@ -137,11 +137,18 @@ export function standardConditions(object: CoreObject): readonly Condition[] | u
 export function versionedStatus(
   object: CoreObject,
   legacy: Readonly<Record<string, unknown>>,
-  conditions: readonly Condition[],
+  conditions: readonly Condition[] | undefined,
 ): Record<string, unknown> {
   return isV1beta1(object) ? {...legacy, v1beta2: {conditions}} : {conditions, deprecated: {v1beta1: legacy}}
 }
 
 export function minReadySeconds(pool: MachinePool): number {
   return (isV1beta1(pool) ? pool.spec.minReadySeconds : pool.spec.template?.spec?.minReadySeconds) ?? 0
+}
+
+/** The Cluster that an object says it is part of. */
+export function clusterNameOf(object: KubeObject & {readonly spec?: object}): string | undefined {
+  const {spec = {}, metadata} = object
+  if ('clusterName' in spec && typeof spec.clusterName === 'string') return spec.clusterName
+  return ownerOf(object, Clusters)?.name ?? metadata.labels?.[CLUSTER_LABEL]
 }

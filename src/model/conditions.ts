@@ -1,3 +1,4 @@
+import {sameJson} from './merge-patch.js'
 import {type KubeObject, timestamp} from './object.js'
 
 export type Severity = 'Error' | 'Warning' | 'Info'
@@ -25,6 +26,14 @@ export function conditionOf(object: HasConditions | undefined, type: string): Co
 
 export function isTrue(object: HasConditions | undefined, type: string): boolean {
   return conditionOf(object, type)?.status === 'True'
+}
+
+export interface ConditionUpdate extends Condition {
+  /**
+   * What the message has to say; by default, all of it. A stored message that says as much is kept,
+   * so that we and a controller with other wording do not rewrite each other.
+   */
+  readonly gist?: string
 }
 
 export function holds(type: string, reason?: string): Condition {
@@ -75,21 +84,27 @@ export interface ConditionContext {
  */
 export function setConditions(
   current: readonly Condition[] | undefined,
-  updates: readonly Condition[],
+  updates: readonly ConditionUpdate[],
   {shape, owner, now}: ConditionContext,
 ): Condition[] {
   const byType = new Map(current?.map((condition) => [condition.type, condition]))
   const outdated = [...byType.values()].filter(
     ({reason, message}) => shape === 'new' && (!reason || message === undefined),
   )
-  for (const update of [...outdated, ...updates]) {
+  const changes: readonly ConditionUpdate[] = [...outdated, ...updates]
+  for (const update of changes) {
     const before = byType.get(update.type)
-    const after = inShape(update, shape, owner.metadata.generation)
+    const wanted = inShape(update, shape, owner.metadata.generation)
+    const isSameState = before?.status === wanted.status && before.reason === wanted.reason
+    const saysEnough = isSameState && before.message?.includes(update.gist ?? wanted.message ?? '')
+    const after = saysEnough ? {...wanted, message: before.message} : wanted
     const since = before && !hasMoved(before, after, shape) ? before.lastTransitionTime : undefined
     byType.set(update.type, {...after, lastTransitionTime: since ?? timestamp(now)})
   }
+  const conditions = [...byType.values()]
+  if (sameJson(conditions, current)) return conditions
   const rank = ({type}: Condition): string => (type === 'Ready' ? '' : type)
-  return [...byType.values()].sort((a, b) => (rank(a) < rank(b) ? -1 : 1))
+  return conditions.sort((a, b) => (rank(a) < rank(b) ? -1 : 1))
 }
 
 const WORST_FIRST: readonly (Severity | undefined)[] = ['Error', 'Warning', 'Info', undefined]

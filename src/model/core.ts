@@ -5,6 +5,7 @@ import type {
   V1ServiceStatus,
   V1Taint,
 } from '@kubernetes/client-node'
+import {OWNER_ANNOTATION} from './annotations.js'
 import type {Condition} from './conditions.js'
 import {type AnyObject, isRecord, type KubeObject} from './object.js'
 import {defineResource, slim} from './resource.js'
@@ -34,8 +35,9 @@ function mapData(data: unknown, convert: (value: unknown) => unknown): Record<st
 
 export const Secrets = defineResource<Secret>('', ['v1'], 'Secret', {
   decode(wire) {
-    // Annotations can hold a copy of the data.
-    const {annotations: _, managedFields: _fields, ...metadata} = wire.metadata
+    // Other annotations can hold a copy of the data.
+    const owner = wire.metadata.annotations?.[OWNER_ANNOTATION]
+    const metadata = {...wire.metadata, annotations: owner ? {[OWNER_ANNOTATION]: owner} : undefined}
     const data = mapData(wire.data, (value) => Sensitive.fromBase64(String(value ?? '')))
     return slim(wire.type === undefined ? {metadata} : {metadata, type: wire.type, data})
   },

@@ -12,7 +12,8 @@ export interface Index<T extends KubeObject> {
 export interface Query<T extends KubeObject> {
   /** Left out for cluster-scoped kinds, and for all namespaces. */
   readonly namespace?: string
-  readonly where?: readonly [index: Index<T>, value: string]
+  /** The objects that an index files under any of these values. */
+  readonly where?: readonly [index: Index<T>, values: string | readonly string[]]
 }
 
 /** How facts are learned. A cluster that cannot be read is an answer, never an exception. */

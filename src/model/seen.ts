@@ -1,8 +1,8 @@
 /**
  * Why a fact could not be learned. `not-served` is given only after fresh and complete discovery
- * lacked the kind. `bad-credentials` covers a missing, broken, unsafe or rejected kubeconfig.
+ * lacked the kind. `no-credentials` is a missing kubeconfig; `bad-credentials`, a broken, unsafe or rejected one.
  */
-export type WhyUnknown = 'forbidden' | 'unreachable' | 'not-served' | 'bad-credentials'
+export type WhyUnknown = 'forbidden' | 'unreachable' | 'not-served' | 'no-credentials' | 'bad-credentials'
 
 export interface Unknown {
   readonly is: 'unknown'

@@ -26,14 +26,15 @@ export class Store<T extends KubeObject> {
     return [...this.objects.values()]
   }
 
-  find(index: Index<T>, value: string): T[] {
+  find(index: Index<T>, values: string | readonly string[]): T[] {
     let filing = this.indexes.get(index)
     if (!filing) {
       filing = new Map()
       for (const [id, object] of this.objects) file(filing, index.valuesOf(object), id)
       this.indexes.set(index, filing)
     }
-    return [...(filing.get(value) ?? [])].flatMap((id) => this.objects.get(id) ?? [])
+    const ids = new Set([values].flat().flatMap((value) => [...(filing.get(value) ?? [])]))
+    return [...ids].flatMap((id) => this.objects.get(id) ?? [])
   }
 
   /** Stores or, given nothing, removes an object. The same name with a new UID is a deletion and a creation. */

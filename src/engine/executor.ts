@@ -1,0 +1,221 @@
+import {childController} from '../kube/abort.js'
+import type {WriteOptions} from '../kube/client.js'
+import {type Clock, systemClock} from '../kube/clock.js'
+import {ApiError, isApiError} from '../kube/errors.js'
+import {type Action, type Outcome, refId} from '../model/action.js'
+import {explain, Failure} from '../model/failure.js'
+import {applyMergePatch} from '../model/merge-patch.js'
+import {type KubeObject, keyText} from '../model/object.js'
+import {qualifiedName} from '../model/resource.js'
+import {seenIf} from '../model/seen.js'
+import {keyPair} from '../ssh/key-pair.js'
+import type {ClusterCache} from '../watch/cluster-cache.js'
+import {EventRecorder} from './events.js'
+import {Barred, type Guard, type Objection} from './guard.js'
+import type {Overlay} from './overlay.js'
+import type {PassView} from './pass-view.js'
+import type {Job} from './reconciler.js'
+import type {ObservedChange} from './trigger.js'
+
+export interface ExecutorOptions {
+  readonly guard: Guard
+  readonly signal: AbortSignal
+  /** With one, nothing is sent. */
+  readonly overlay?: Overlay
+  readonly clock?: Clock
+  notice(text: string): void
+  beforeFirstWrite?(): void
+  onWritten(change: ObservedChange): void
+}
+
+/** The actions of one plan, and the pass that they belong to. */
+export interface Batch {
+  readonly job: Job
+  readonly subject: KubeObject
+  readonly view: PassView
+  readonly actions: readonly Action[]
+}
+
+/** The only place where a reconciler's actions become requests. */
+export class Executor {
+  private readonly clock: Clock
+  private readonly events: EventRecorder
+  private hasWritten = false
+
+  constructor(
+    private readonly cache: ClusterCache,
+    private readonly options: ExecutorOptions,
+  ) {
+    this.clock = options.clock ?? systemClock
+    this.events = new EventRecorder(cache.registry.management, options.notice)
+  }
+
+  /** Gives false where the plan turned out to rest on old facts, and the rest of it was dropped. */
+  async execute(batch: Batch, onOutcome: (outcome: Outcome) => void): Promise<boolean> {
+    const actions = await this.admit(batch, onOutcome)
+    if (!actions) return false
+    const written = new Map<string, KubeObject | undefined>()
+    for (const action of actions) {
+      try {
+        written.set(refId(action), await this.perform(batch, action, written.get(refId(action))))
+        onOutcome({is: 'done', action})
+      } catch (error) {
+        this.options.signal.throwIfAborted()
+        this.standingOf(batch.job)
+        if (!(error instanceof Failure)) throw error
+        // Also after a failure: a write whose reply was lost may have happened.
+        batch.view.doubt(action)
+        if (isOutdated(action, error)) return false
+        const outcome = outcomeOf(action, error)
+        onOutcome(outcome)
+        if (outcome.is === 'failed') break
+      }
+    }
+    return true
+  }
+
+  /** The actions that the guards and our rights allow. */
+  private async admit(
+    {job, view, actions}: Batch,
+    onOutcome: (outcome: Outcome) => void,
+  ): Promise<readonly Action[] | undefined> {
+    let admitted = actions
+    const setAside = (isMeant: (action: Action) => unknown, outcome: Objection | {is: 'skipped'}): void => {
+      for (const action of admitted.filter(isMeant)) onOutcome({...outcome, action})
+      admitted = admitted.filter((action) => !isMeant(action))
+    }
+    if (this.standingOf(job).is === 'limited')
+      setAside(({isSafeBesideRival}) => !isSafeBesideRival, {is: 'skipped'})
+
+    const forbidden = await this.firstForbidden(admitted)
+    if (forbidden) {
+      onOutcome(forbidden)
+      return []
+    }
+    const disruptions = admitted.filter(({isDisruptive}) => isDisruptive)
+    const answer = disruptions.length > 0 ? await this.options.guard.admitDisruption(job, disruptions) : 'go'
+    if (answer === 'replan') {
+      view.doubtAll()
+      return undefined
+    }
+    if (answer !== 'go') setAside(({isDisruptive}) => isDisruptive, answer)
+    return admitted
+  }
+
+  private standingOf({reconciler}: Job): {is: 'clear' | 'limited'; term?: AbortSignal} {
+    const standing = this.options.guard.standing(reconciler)
+    if (standing.is === 'barred') throw new Barred(standing)
+    return standing
+  }
+
+  /** Rights are checked for a whole plan first, so that a missing one leaves nothing half done. */
+  private async firstForbidden(actions: readonly Action[]): Promise<Outcome | undefined> {
+    if (this.options.overlay || actions.length < 2) return undefined
+    const answers = actions.map(async (action): Promise<Outcome | undefined> => {
+      const {resource, key} = action
+      const verb = action.verb === 'evict' ? 'create' : action.verb
+      const subresource =
+        action.verb === 'evict' ? 'eviction' : action.verb === 'patch' ? action.subresource : undefined
+      const client = await this.cache.registry.client(action.cluster)
+      const name = action.verb === 'create' ? undefined : key.name
+      if (await client.rights.allows({verb, resource, subresource, namespace: key.namespace, name}))
+        return undefined
+      const what = `${verb} ${qualifiedName(resource)}${subresource ? `/${subresource}` : ''} ${keyText(key)}`
+      const message = `Cannot ${what} on ${client.server.options.name}: forbidden. Ask for that right, or use credentials that have it.`
+      return {is: 'failed', action, reason: 'Forbidden', message}
+    })
+    return (await Promise.all(answers)).find((outcome) => outcome !== undefined)
+  }
+
+  /** `latest` is the object as an earlier action of the same plan left it. */
+  private async perform(
+    {job, subject, view}: Batch,
+    planned: Action,
+    latest: KubeObject | undefined,
+  ): Promise<KubeObject | undefined> {
+    const action = await withKeys(planned)
+    const {overlay, signal} = this.options
+    const call = childController(signal, this.standingOf(job).term)
+    const options: WriteOptions = {signal: call.signal, fence: () => void this.standingOf(job)}
+    try {
+      const after = overlay
+        ? overlay.write(action, this.clock.now())
+        : await this.send(action, latest, options)
+      if (action.verb === 'delete' || action.verb === 'evict') view.doubt(action)
+      else view.learn(action, seenIf(after))
+      this.options.onWritten({...action, before: action.verb === 'create' ? undefined : action.seen, after})
+      if (!overlay) await this.events.record(subject, action, this.clock.now(), options)
+      return after
+    } finally {
+      call.abort()
+    }
+  }
+
+  private async send(
+    action: Action,
+    latest: KubeObject | undefined,
+    options: WriteOptions,
+  ): Promise<KubeObject | undefined> {
+    const {cluster, resource, key} = action
+    if (!this.hasWritten) this.options.beforeFirstWrite?.()
+    this.hasWritten = true
+
+    if (action.verb === 'delete' || action.verb === 'evict') {
+      const client = await this.cache.registry.client(cluster)
+      const {uid} = action.seen.metadata
+      if (action.verb === 'evict') await client.evict(key, {...options, uid})
+      else
+        await client.delete(resource, key, {
+          ...options,
+          uid,
+          propagation: action.inForeground ? 'Foreground' : 'Background',
+        })
+      return undefined
+    }
+    const source = await this.cache.source(cluster, resource, key.namespace)
+    return source.learn(key, async () => {
+      if (action.verb === 'create') return source.client.create(resource, action.body, options)
+      const {resourceVersion} = (latest ?? action.seen).metadata
+      const metadata = {...(action.patch.metadata as object | undefined), resourceVersion}
+      const reply = await source.client.patch(
+        resource,
+        key,
+        {...action.patch, metadata},
+        {...options, subresource: action.subresource},
+      )
+      // The patch that takes the last finalizer is answered with the object that it has just let go.
+      return action.releasesFinalizer && action.seen.metadata.finalizers?.length === 1 ? undefined : reply
+    })
+  }
+}
+
+async function withKeys(action: Action): Promise<Action> {
+  if (!action.keyPair) return action
+  const data = await keyPair(action.keyPair.privateKey)
+  if (action.verb === 'create') return {...action, body: applyMergePatch(action.body, {data})}
+  return action.verb === 'patch' ? {...action, patch: {...action.patch, data}} : action
+}
+
+function isOutdated({verb}: Action, error: Failure): boolean {
+  // To a creation, "not found" means the namespace.
+  return (
+    isApiError(error, 'conflict', 'already-exists') || (verb !== 'create' && isApiError(error, 'not-found'))
+  )
+}
+
+function outcomeOf(action: Action, error: Failure): Outcome {
+  if (isApiError(error, 'forbidden') && /cannot \w+ resource/.test(error.status.message ?? '')) {
+    return {is: 'failed', action, reason: 'Forbidden', message: explain(error)}
+  }
+  // One pod that may not leave yet must not keep the others from leaving.
+  if (action.verb === 'evict' && error instanceof ApiError) {
+    const cause = error.status.details?.causes?.[0]?.message ?? error.status.message
+    return {
+      is: 'blocked',
+      action,
+      reason: 'DrainBlocked',
+      message: `Pod ${keyText(action.key)} cannot be evicted yet: ${cause}`,
+    }
+  }
+  return {is: 'failed', action, reason: 'WriteFailed', message: explain(error)}
+}

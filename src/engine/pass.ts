@@ -1,0 +1,118 @@
+import {type Clock, systemClock} from '../kube/clock.js'
+import {type Action, type Outcome, refId} from '../model/action.js'
+import {MANAGEMENT} from '../model/cluster-ref.js'
+import {explain, sentence} from '../model/failure.js'
+import type {KubeObject} from '../model/object.js'
+import {cannotSee, failed, type Next, settled, waiting} from '../model/plan.js'
+import type {Executor} from './executor.js'
+import {Barred} from './guard.js'
+import type {PassView} from './pass-view.js'
+import type {Job} from './reconciler.js'
+
+/** Far more than any plan needs. Past it, something undoes our writes as fast as we make them. */
+const MOST_ROUNDS = 24
+const BLOCKED_RECHECK_MS = 5000
+
+export interface Write {
+  readonly action: Action
+  /** In a dry run: it follows from earlier writes that were only planned. */
+  readonly isProjected: boolean
+}
+
+/** A plan's `Next`, after what became of its actions. `barred` is a refusal of the whole reconciler. */
+export type Verdict = Omit<Next, 'is'> & {readonly is: Next['is'] | 'refused' | 'barred' | 'gone'}
+
+export interface PassResult {
+  readonly job: Job
+  readonly verdict: Verdict
+  readonly writes: readonly Write[]
+}
+
+function actionId(action: Action): string {
+  return `${action.verb} ${refId(action)} ${action.why}`
+}
+
+function verdictOf(next: Next, undone: readonly Outcome[]): Verdict {
+  const worst = (['failed', 'refused', 'blocked'] as const).flatMap((is) =>
+    undone.filter((outcome) => outcome.is === is),
+  )[0]
+  if (!worst || !('reason' in worst)) return next
+  const {is, reason, action: on} = worst
+  const message = sentence(worst.message)
+  if (is !== 'blocked') return {is, reason, message, on}
+  return waiting(reason, message, {on, recheckMs: next.recheckMs ?? BLOCKED_RECHECK_MS})
+}
+
+/** Drives one object as far as it can go now: observe, plan and act until a plan has nothing left to do, then report. */
+export class Pass {
+  private readonly writes: Write[] = []
+  private readonly asked = new Set<string>()
+  /** Actions that were tried and not done. They are not tried twice in a pass. */
+  private readonly undone = new Map<string, Outcome>()
+
+  constructor(
+    private readonly job: Job,
+    private readonly view: PassView,
+    private readonly executor: Executor,
+    private readonly clock: Clock = systemClock,
+  ) {}
+
+  /** Never throws: one broken object must not stop the others. */
+  async run(): Promise<PassResult> {
+    const {job, writes} = this
+    try {
+      for (let round = 0; round < MOST_ROUNDS; round++) {
+        const verdict = await this.round()
+        if (verdict) return {job, verdict, writes}
+      }
+      const message =
+        'Its objects change as fast as they are written. Look for another writer with `kubectl capk trace`.'
+      return {job, verdict: failed('NotConverging', message), writes}
+    } catch (error) {
+      const verdict: Verdict = error instanceof Barred ? error.standing : failed('Error', explain(error))
+      return {job, verdict, writes}
+    }
+  }
+
+  /** Gives no verdict where the facts have changed, or more of them are needed. */
+  private async round(): Promise<Verdict | undefined> {
+    const {reconciler, key} = this.job
+    const subject = await this.view.get(MANAGEMENT, reconciler.resource, key)
+    if (subject.is === 'unknown') return cannotSee('management', subject)
+    if (subject.is === 'absent') return {...settled('Deleted', 'It is gone.'), is: 'gone'}
+
+    const facts = await reconciler.observe(this.view, subject.value, this.asked)
+    const plan = reconciler.plan(facts, this.clock.now())
+    if (plan.needs && !this.asked.has(plan.needs)) {
+      this.asked.add(plan.needs)
+      return undefined
+    }
+
+    const undone = plan.actions.flatMap((action) => this.undone.get(actionId(action)) ?? [])
+    const hasFailed = undone.some(({is}) => is === 'failed')
+    const untried = hasFailed ? [] : plan.actions.filter((action) => !this.undone.has(actionId(action)))
+    if (untried.length > 0) {
+      const subjectRef = {cluster: MANAGEMENT, resource: reconciler.resource, key}
+      if (this.view.vouchesFor(untried, subjectRef)) await this.execute(subject.value, untried)
+      return undefined
+    }
+
+    const lacksRight = undone.some((outcome) => outcome.is === 'failed' && outcome.reason === 'Forbidden')
+    const status = lacksRight ? undefined : reconciler.report(facts, plan, undone, this.clock.now())
+    const reported = status ? await this.execute(subject.value, [status]) : []
+    return reported && verdictOf(plan.next, [...undone, ...reported])
+  }
+
+  private async execute(
+    subject: KubeObject,
+    actions: readonly Action[],
+  ): Promise<readonly Outcome[] | undefined> {
+    const {job, view} = this
+    const isProjected = view.hasReadProjection
+    const isCurrent = await this.executor.execute({job, subject, view, actions}, (outcome) => {
+      if (outcome.is === 'done') this.writes.push({action: outcome.action, isProjected})
+      else this.undone.set(actionId(outcome.action), outcome)
+    })
+    return isCurrent ? actions.flatMap((action) => this.undone.get(actionId(action)) ?? []) : undefined
+  }
+}

@@ -1,0 +1,64 @@
+import {Failure} from '../model/failure.js'
+import type {ObjectKey} from '../model/object.js'
+import type {Resource} from '../model/resource.js'
+import {type ApiServer, parseReply} from './api-server.js'
+
+const GRANT_MEMORY_MS = 60_000
+const DENIAL_MEMORY_MS = 2000
+
+export interface Right extends Partial<ObjectKey> {
+  readonly verb: string
+  readonly resource: Pick<Resource, 'group' | 'plural'>
+  readonly subresource?: string
+}
+
+/** Asks a server what we may do. The widest question goes first, so a run over many objects asks few. */
+export class Rights {
+  private readonly answers = new Map<string, Promise<boolean>>()
+
+  constructor(private readonly server: ApiServer) {}
+
+  /** Where the server will not say, the answer is yes, and the request itself will tell. */
+  async allows({namespace, name, ...right}: Right): Promise<boolean> {
+    if (await this.ask(right)) return true
+    if (namespace && (await this.ask({...right, namespace}))) return true
+    return name !== undefined && this.ask({...right, namespace, name})
+  }
+
+  private ask({resource: {group, plural}, ...rest}: Right): Promise<boolean> {
+    const spec = {resourceAttributes: {group, resource: plural, ...rest}}
+    const body = JSON.stringify({
+      apiVersion: 'authorization.k8s.io/v1',
+      kind: 'SelfSubjectAccessReview',
+      spec,
+    })
+    let answer = this.answers.get(body)
+    if (!answer) {
+      answer = this.review(body)
+      this.answers.set(body, answer)
+      const forgetAfter = (ms: number): unknown => setTimeout(() => this.answers.delete(body), ms).unref()
+      answer.then(
+        (isAllowed) => forgetAfter(isAllowed ? GRANT_MEMORY_MS : DENIAL_MEMORY_MS),
+        () => forgetAfter(0),
+      )
+    }
+    return answer
+  }
+
+  private async review(body: string): Promise<boolean> {
+    try {
+      const reply = await this.server.request({
+        method: 'POST',
+        path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+        headers: {'content-type': 'application/json'},
+        body,
+        doing: 'review our rights',
+        storesNothing: true,
+      })
+      return parseReply<{status?: {allowed?: boolean}}>(this.server, reply.text).status?.allowed !== false
+    } catch (error) {
+      if (error instanceof Failure) return true
+      throw error
+    }
+  }
+}

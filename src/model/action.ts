@@ -1,0 +1,126 @@
+import {type ClusterRef, canonicalRef, clusterText, MANAGEMENT} from './cluster-ref.js'
+import {type MergePatch, neededPatch} from './merge-patch.js'
+import {hasFinalizer, type KubeObject, keyOf, keyText, type ObjectKey} from './object.js'
+import {qualifiedName, type Resource} from './resource.js'
+import type {Sensitive} from './sensitive.js'
+
+/** One object in one cluster. */
+export interface ObjectRef {
+  readonly cluster: ClusterRef
+  readonly resource: Resource
+  readonly key: ObjectKey
+}
+
+interface Intent extends ObjectRef {
+  readonly why: string
+  /** It takes capacity from a running cluster, so it needs the user's consent. */
+  readonly isDisruptive?: boolean
+  /** A live rival makes the same write and guards it the same way, so the two cannot fight. */
+  readonly isSafeBesideRival?: boolean
+  /** The reason of the Event that records it, where the verb gives none. */
+  readonly event?: string
+  /** Has the executor fill a Secret with an SSH key pair, around the given private key or a new one. */
+  readonly keyPair?: {readonly privateKey?: Sensitive}
+}
+
+/** A write. All but `create` hold the object as it was seen, and fail if it is no longer that. */
+export type Action = Intent &
+  (
+    | {readonly verb: 'create'; readonly body: KubeObject}
+    | {
+        readonly verb: 'patch'
+        readonly seen: KubeObject
+        readonly patch: MergePatch
+        readonly subresource?: 'status'
+        readonly releasesFinalizer?: boolean
+      }
+    | {readonly verb: 'delete'; readonly seen: KubeObject; readonly inForeground?: boolean}
+    | {readonly verb: 'evict'; readonly seen: KubeObject}
+  )
+
+export type Outcome = {readonly action: Action} & (
+  | {readonly is: 'done'}
+  /** Left to a rival. */
+  | {readonly is: 'skipped'}
+  /** `blocked` passes with time, `refused` takes a flag, and `failed` stops the actions after it. */
+  | {readonly is: 'blocked' | 'refused' | 'failed'; readonly reason: string; readonly message: string}
+)
+
+export function refTo(cluster: ClusterRef, resource: Resource, object: KubeObject): ObjectRef {
+  return {cluster, resource, key: keyOf(object)}
+}
+
+/** The same for every way to name one object. */
+export function refId({cluster, resource, key}: ObjectRef): string {
+  return `${clusterText(canonicalRef(cluster))} ${qualifiedName(resource)} ${keyText(key)}`
+}
+
+export function create<T extends KubeObject>(
+  cluster: ClusterRef,
+  resource: Resource<T>,
+  body: T,
+  why: string,
+): Action {
+  return {verb: 'create', ...refTo(cluster, resource, body), body, why}
+}
+
+/** One patch with just what differs from `wanted`, or none. */
+export function patch(
+  cluster: ClusterRef,
+  resource: Resource,
+  seen: KubeObject,
+  wanted: MergePatch,
+  why: string,
+): Action[] {
+  const needed = neededPatch(seen, wanted)
+  return needed ? [{verb: 'patch', ...refTo(cluster, resource, seen), seen, patch: needed, why}] : []
+}
+
+export function patchStatus(
+  resource: Resource,
+  seen: KubeObject,
+  status: MergePatch,
+  why: string,
+): Action | undefined {
+  const [action] = patch(MANAGEMENT, resource, seen, {status}, why)
+  return action?.verb === 'patch' ? {...action, subresource: 'status'} : undefined
+}
+
+/** None for an object that is already going. */
+export function remove(cluster: ClusterRef, resource: Resource, seen: KubeObject, why: string): Action[] {
+  return seen.metadata.deletionTimestamp
+    ? []
+    : [{verb: 'delete', ...refTo(cluster, resource, seen), seen, why}]
+}
+
+export function addFinalizer(resource: Resource, seen: KubeObject, finalizer: string, why: string): Action[] {
+  if (hasFinalizer(seen, finalizer)) return []
+  return patch(
+    MANAGEMENT,
+    resource,
+    seen,
+    {metadata: {finalizers: [...(seen.metadata.finalizers ?? []), finalizer]}},
+    why,
+  )
+}
+
+export function releaseFinalizer(
+  resource: Resource,
+  seen: KubeObject,
+  finalizer: string,
+  why: string,
+): Action {
+  const finalizers = seen.metadata.finalizers?.filter((name) => name !== finalizer)
+  const target = refTo(MANAGEMENT, resource, seen)
+  return {verb: 'patch', ...target, seen, patch: {metadata: {finalizers}}, releasesFinalizer: true, why}
+}
+
+export function disruptive(action: Action): Action {
+  return {...action, isDisruptive: true}
+}
+
+export function cannotBeUndone(action: Action): boolean {
+  return action.verb === 'patch'
+    ? Boolean(action.releasesFinalizer || action.isDisruptive)
+    : action.verb !== 'create'
+}

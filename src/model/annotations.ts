@@ -1,0 +1,11 @@
+// The annotations that this plugin adds to users' objects. Those that it reads back carry their format's
+// version in the key: a new format takes a new key, and the old key stays readable.
+
+/** `<namespace>/<Cluster name>`, on a Service or user data. The cluster label cannot tell tenants apart. */
+export const OWNER_ANNOTATION = 'capk.cluster.x-k8s.io/owner.v1'
+
+/** `<name>=<uid>,…`, on a MachinePool: Nodes that have left its references but are not yet deleted. */
+export const RETIRED_NODES_ANNOTATION = 'capk.cluster.x-k8s.io/retired-nodes.v1'
+
+/** An RFC 3339 time. Nothing reads it; its change is what wakes a controller. */
+export const NUDGE_ANNOTATION = 'capk.cluster.x-k8s.io/nudged-at'

@@ -1,0 +1,135 @@
+import yaml from 'js-yaml'
+import {sameJson} from '../../model/merge-patch.js'
+import {isRecord} from '../../model/object.js'
+import {SSH_USER} from '../../ssh/bootstrap-check.js'
+
+type Mapping = Record<string, unknown>
+
+/** A scalar that cloud-init's YAML 1.1 may read as other than text. It is written back just as it was. */
+class Unquoted {
+  constructor(readonly source: string) {}
+
+  toString(): string {
+    return this.source
+  }
+
+  get [Symbol.toStringTag](): string {
+    return 'Unquoted'
+  }
+}
+
+const MAYBE_NOT_TEXT = /^(?:~|null|true|false|yes|no|on|off|[-+]?\.?\d[\w.:+-]*|[-+]?\.(?:inf|nan))$/i
+const {binary, bool, float, int} = (
+  yaml as unknown as {types: Record<'binary' | 'bool' | 'float' | 'int', yaml.Type>}
+).types
+
+const schema = yaml.FAILSAFE_SCHEMA.extend({
+  implicit: [
+    new yaml.Type('!unquoted', {
+      kind: 'scalar',
+      instanceOf: Unquoted,
+      resolve: (source: string | null) => source !== null && MAYBE_NOT_TEXT.test(source),
+      construct: (source: string) => new Unquoted(source),
+      represent: String,
+    }),
+    new yaml.Type('tag:yaml.org,2002:null', {
+      kind: 'scalar',
+      resolve: () => false,
+      predicate: (value) => value === null,
+      represent: () => 'null',
+    }),
+  ],
+  explicit: [binary, bool, float, int],
+})
+
+function parse(text: string): Mapping | undefined {
+  try {
+    const document = yaml.load(text, {schema, json: true})
+    return isRecord(document) && !(document instanceof Unquoted) && Object.keys(document).length > 0
+      ? document
+      : undefined
+  } catch {
+    return undefined
+  }
+}
+
+function dump(value: unknown): string {
+  return yaml.dump(value, {schema, lineWidth: -1, noRefs: true})
+}
+
+/** The comment lines at the top. They say what the rest is, and whether it is a Jinja template. */
+function headerOf(text: string): string {
+  return /^(?:[ \t]*(?:#.*|---[ \t]*)?\r?\n)*/.exec(text)?.[0] ?? ''
+}
+
+const isOurUser = (user: unknown): user is Mapping => isRecord(user) && user.name === SSH_USER
+
+/** cloud-init also takes `users` as comma-separated names, or as a mapping from name to settings. */
+function usersOf({users}: Mapping): unknown[] {
+  if (Array.isArray(users)) return users
+  if (typeof users === 'string') return users.split(',').map((name) => name.trim())
+  if (!isRecord(users) || users instanceof Unquoted) return []
+  if (typeof users.name === 'string') return [users]
+  return Object.entries(users).flatMap(([name, settings]): unknown[] => {
+    if (isRecord(settings) && !(settings instanceof Unquoted)) return [{name, ...settings}]
+    return /^(true|yes|on|1)$/i.test(String(settings)) ? [name] : []
+  })
+}
+
+/** Ways to put `users` in, from the one that keeps most of the text to the one that keeps least. */
+function* rewrites(text: string, wanted: Mapping, user: Mapping): Generator<string> {
+  const ended = text.endsWith('\n') ? text : `${text}\n`
+  const section = /^["']?users["']?[ \t]*:.*\r?\n(?:(?:[ \t#-].*)?\r?\n)*/m.exec(ended)
+  if (section) {
+    // Comments at the section's end are about whatever comes next.
+    const body = section[0].replace(/(?<=\n)(?:#.*\r?\n|\r?\n)+$/, '')
+    const [before, after] = [ended.slice(0, section.index), ended.slice(section.index + body.length)]
+    const indent = /^([ \t]*)- /m.exec(body)?.[1] ?? ''
+    yield before + body + dump([user]).replace(/^(?=.)/gm, indent) + after
+    yield before + dump({users: wanted.users}) + after
+  } else {
+    yield ended + dump({users: wanted.users})
+    const header = headerOf(text)
+    yield header + dump({users: wanted.users}) + text.slice(header.length)
+  }
+  yield headerOf(text) + dump(wanted)
+}
+
+/**
+ * Gives cloud-config the user that the SSH check logs in as, and gives nothing for any other data.
+ * The text is edited rather than written anew, so comments and Jinja survive; each edit is proved by reading it back.
+ */
+export function withSshUser(text: string, publicKey: string): string | undefined {
+  const config = /^[ \t]*#cloud-config/m.test(headerOf(text)) ? parse(text) : undefined
+  if (!config) return undefined
+  const user = {
+    name: SSH_USER,
+    gecos: 'CAPK User',
+    sudo: 'ALL=(ALL) NOPASSWD:ALL',
+    groups: 'users, admin',
+    ssh_authorized_keys: [publicKey],
+  }
+  const others = usersOf(config)
+  const at = others.findIndex(isOurUser)
+  const wanted = {
+    ...config,
+    users: others.filter((other) => !isOurUser(other)).toSpliced(at < 0 ? others.length : at, 0, user),
+  }
+  for (const rewrite of rewrites(text, wanted, user)) if (sameJson(parse(rewrite), wanted)) return rewrite
+  return undefined
+}
+
+/** Whether two cloud-configs differ in layout only. */
+export function isSameCloudConfig(a: string, b: string): boolean {
+  const meaning = (text: string): unknown => {
+    const config = parse(text)
+    const users =
+      config &&
+      usersOf(config).map((user) =>
+        isOurUser(user) ? {...user, ssh_authorized_keys: String(user.ssh_authorized_keys).trim()} : user,
+      )
+    return config && [headerOf(text).match(/#.*\S/g), {...config, users}]
+  }
+  const first = meaning(a)
+  return first !== undefined && sameJson(first, meaning(b))
+}

@@ -1,0 +1,192 @@
+import type {Observer} from '../../engine/reconciler.js'
+import {fieldEquals} from '../../kube/paths.js'
+import {
+  isExternallyManaged,
+  type KubevirtCluster,
+  KubevirtClusters,
+  type KubevirtMachine,
+  KubevirtMachines,
+  USER_DATA_SUFFIX,
+  vmKey,
+} from '../../model/capk.js'
+import {CLUSTER_LABEL, type Cluster, type Machine, Machines, referredName} from '../../model/cluster-api.js'
+import {type InfraRef, infraRef, MANAGEMENT, workloadRef} from '../../model/cluster-ref.js'
+import type {ConditionShape} from '../../model/conditions.js'
+import {type Node, Nodes, type Pod, Pods, type Secret, Secrets} from '../../model/core.js'
+import {
+  type DataVolume,
+  DataVolumes,
+  primaryAddress,
+  type VirtualMachine,
+  type VirtualMachineInstance,
+  VirtualMachineInstances,
+  VirtualMachines,
+} from '../../model/kubevirt.js'
+import {isDeleting, type ObjectKey, ownerOf} from '../../model/object.js'
+import {absent, absentIfNotServed, ifPresent, type Known, type Seen} from '../../model/seen.js'
+import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
+import {byBootstrapSecret} from '../shared/indexes.js'
+import {getBeside, getCluster, statusShape} from '../shared/observe.js'
+import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
+
+/** The facts that cost more than a look at a store, or need another cluster, and so are read only when asked for. */
+export const Costly = {
+  dataVolumes: 'data volumes',
+  bootstrap: 'bootstrap check',
+  node: 'Node',
+  pods: 'pods',
+} as const
+
+/** What the management cluster says about a machine. */
+export interface Lineage {
+  readonly subject: KubevirtMachine
+  readonly shape: Known<ConditionShape>
+  readonly machine: Seen<Machine>
+  readonly clusterName: string | undefined
+  readonly cluster: Seen<Cluster>
+  readonly kubevirtCluster: Seen<KubevirtCluster>
+  readonly keySecret: Seen<Secret>
+  readonly bootstrapSecret: Seen<Secret>
+}
+
+/** What the infra cluster holds for it. */
+export interface Hosting {
+  readonly infra: InfraRef
+  readonly vmKey: ObjectKey
+  readonly vm: Seen<VirtualMachine>
+  readonly instance: Seen<VirtualMachineInstance>
+  readonly userDataKey: ObjectKey
+  readonly userData: Seen<Secret>
+}
+
+export interface MachineFacts extends Lineage, Hosting {
+  /** While it is being deleted: whether a Machine that stays has the same user data. */
+  readonly isUserDataShared?: boolean
+  readonly dataVolumes?: readonly Seen<DataVolume>[]
+  readonly bootstrap?: BootstrapVerdict
+  readonly node?: Seen<Node>
+  readonly pods?: Known<readonly Pod[]>
+}
+
+async function observeLineage(observer: Observer, subject: KubevirtMachine): Promise<Lineage> {
+  // A deletion needs only what says whether it is paused, and goes on without even that if it is gone.
+  const isGoing = isDeleting(subject)
+  const optional = <T>(seen: Seen<T>): Seen<T> => (isGoing ? absentIfNotServed(seen) : seen)
+  const [shape, machine] = await Promise.all([
+    statusShape(observer, KubevirtMachines),
+    getBeside(observer, Machines, subject, ownerOf(subject, Machines)?.name).then(optional),
+  ])
+  const owner = ifPresent(machine)
+  const clusterName =
+    owner?.metadata.labels?.[CLUSTER_LABEL] ??
+    owner?.spec.clusterName ??
+    subject.metadata.labels?.[CLUSTER_LABEL]
+  const [cluster, bootstrapSecret] = await Promise.all([
+    getCluster(observer, subject, clusterName).then(optional),
+    isGoing ? absent : getBeside(observer, Secrets, subject, owner?.spec.bootstrap?.dataSecretName),
+  ])
+  const providerName = isGoing
+    ? undefined
+    : referredName(ifPresent(cluster)?.spec?.infrastructureRef, KubevirtClusters)
+  const kubevirtCluster = await getBeside(observer, KubevirtClusters, subject, providerName)
+  const provider = ifPresent(kubevirtCluster)
+  const keySecretName =
+    provider && !isExternallyManaged(provider) ? provider.spec?.sshKeys?.dataSecretName : undefined
+  const keySecret = await getBeside(observer, Secrets, subject, keySecretName)
+  return {subject, shape, machine, clusterName, cluster, kubevirtCluster, keySecret, bootstrapSecret}
+}
+
+async function observeHosting(
+  observer: Observer,
+  {subject, machine, clusterName, kubevirtCluster}: Lineage,
+): Promise<Hosting> {
+  const {namespace = '', name} = subject.metadata
+  const infra = infraRef(
+    subject,
+    subject.spec?.infraClusterSecretRef ?? ifPresent(kubevirtCluster)?.spec?.infraClusterSecretRef,
+  )
+  const infraNamespace = await observer.infraNamespace(infra, namespace)
+  const key = vmKey(subject, ifPresent(infraNamespace) ?? '')
+  const dataSecretName = ifPresent(machine)?.spec.bootstrap?.dataSecretName
+  const usualKey = {...key, name: (dataSecretName ?? name) + USER_DATA_SUFFIX}
+  const nothing = infraNamespace.is === 'unknown' ? infraNamespace : absent
+  const unread = {infra, vmKey: key, vm: nothing, instance: nothing, userDataKey: usualKey, userData: nothing}
+  if (infraNamespace.is === 'unknown') return unread
+
+  if (isDeleting(subject)) {
+    const vm = absentIfNotServed(await observer.get(infra, VirtualMachines, key))
+    // The VM knows its user data even when the Machine is gone.
+    const mounted =
+      vm.is === 'present' && !otherOwnerOf(vm.value, subject, clusterName)
+        ? userDataNameOf(vm.value)
+        : undefined
+    const userDataKey = mounted?.endsWith(USER_DATA_SUFFIX) ? {...key, name: mounted} : usualKey
+    return {...unread, vm, userDataKey, userData: await observer.get(infra, Secrets, userDataKey)}
+  }
+  if (!dataSecretName || kubevirtCluster.is !== 'present') return unread
+  const [vm, instance, userData] = await Promise.all([
+    observer.get(infra, VirtualMachines, key),
+    observer.get(infra, VirtualMachineInstances, key),
+    observer.get(infra, Secrets, usualKey),
+  ])
+  return {...unread, vm, instance, userData}
+}
+
+async function isUserDataShared(
+  observer: Observer,
+  {subject}: Lineage,
+  {userDataKey}: Hosting,
+): Promise<boolean> {
+  const where = [byBootstrapSecret, userDataKey.name.slice(0, -USER_DATA_SUFFIX.length)] as const
+  const sharers =
+    ifPresent(await observer.list(MANAGEMENT, Machines, {namespace: subject.metadata.namespace, where})) ?? []
+  const own = ownerOf(subject, Machines)?.name
+  return sharers.some(
+    (other) =>
+      other.metadata.name !== own &&
+      !isDeleting(other) &&
+      referredName(other.spec.infrastructureRef, KubevirtMachines) !== subject.metadata.name,
+  )
+}
+
+export async function observeMachine(
+  observer: Observer,
+  subject: KubevirtMachine,
+  asked: ReadonlySet<string>,
+): Promise<MachineFacts> {
+  const lineage = await observeLineage(observer, subject)
+  const hosting = await observeHosting(observer, lineage)
+  if (isDeleting(subject)) {
+    return {
+      ...lineage,
+      ...hosting,
+      isUserDataShared:
+        hosting.userData.is === 'present' && (await isUserDataShared(observer, lineage, hosting)),
+    }
+  }
+
+  const {infra, vmKey: key} = hosting
+  const workload = workloadRef(subject, lineage.clusterName ?? '')
+  const instance = ifPresent(hosting.instance)
+  const address = instance && primaryAddress(instance)
+  const privateKey = ifPresent(lineage.keySecret)?.data?.key
+  const volumeNames =
+    ifPresent(hosting.vm)?.spec.dataVolumeTemplates?.flatMap(({metadata}) => metadata?.name || []) ?? []
+  const [dataVolumes, bootstrap, node, pods] = await Promise.all([
+    asked.has(Costly.dataVolumes)
+      ? Promise.all(
+          volumeNames.map((name) => observer.get(infra, DataVolumes, {...key, name}).then(absentIfNotServed)),
+        )
+      : undefined,
+    asked.has(Costly.bootstrap) && address && privateKey
+      ? observer.checkBootstrap(infra, {...key, address}, privateKey)
+      : undefined,
+    asked.has(Costly.node) || asked.has(Costly.pods)
+      ? observer.get(workload, Nodes, {name: key.name})
+      : undefined,
+    asked.has(Costly.pods)
+      ? observer.select(workload, Pods, {fieldSelector: fieldEquals('spec.nodeName', key.name)})
+      : undefined,
+  ])
+  return {...lineage, ...hosting, dataVolumes, bootstrap, node, pods}
+}

@@ -1,0 +1,230 @@
+import {addFinalizer, create, patch, refTo} from '../../model/action.js'
+import {
+  isExternallyManaged,
+  type KubevirtCluster,
+  KubevirtMachines,
+  MACHINE_FINALIZER,
+} from '../../model/capk.js'
+import {
+  type Cluster,
+  Clusters,
+  isControlPlaneInitialized,
+  isControlPlaneMachine,
+  isInfrastructureReady,
+  type Machine,
+  Machines,
+} from '../../model/cluster-api.js'
+import {MANAGEMENT} from '../../model/cluster-ref.js'
+import {fails} from '../../model/conditions.js'
+import {Secrets} from '../../model/core.js'
+import {VirtualMachines} from '../../model/kubevirt.js'
+import {beside, isDeleting, keyText, ownerOf} from '../../model/object.js'
+import {cannotSee, failed, type Next, only, pauseOf, waiting} from '../../model/plan.js'
+import {ifPresent} from '../../model/seen.js'
+import {otherTenantOf} from '../shared/ownership.js'
+import {planDeletion} from './deletion.js'
+import {following, type MachinePlan, VM_PROVISIONED} from './machine-plan.js'
+import type {MachineFacts} from './observe.js'
+import {planRunning} from './running.js'
+import {planUserData} from './user-data.js'
+import {desiredVm, otherOwnerOf} from './virtual-machine.js'
+
+interface Owners {
+  readonly machine: Machine
+  readonly cluster: Cluster
+  readonly provider: KubevirtCluster
+}
+
+export function planMachine(facts: MachineFacts, now: Date): MachinePlan {
+  const {subject, shape, machine, cluster, kubevirtCluster} = facts
+  // Without the Machine, it is not known which Cluster to ask about a pause.
+  const pause = pauseOf(subject, machine.is === 'unknown' ? machine : cluster)
+  if (pause) return only(pause)
+  if (shape.is === 'unknown') return only(cannotSee('management', shape))
+  if (isDeleting(subject)) return planDeletion(facts)
+
+  const owner = ownerOf(subject, Machines)
+  if (!owner) return only(waiting('WaitingForOwner', 'Cluster API has not yet made a Machine its owner.'))
+  if (machine.is !== 'present')
+    return only(
+      failed(
+        'MachineNotFound',
+        `Its owner, Machine ${owner.name}, does not exist. Restore that, or delete this.`,
+      ),
+    )
+  if (cluster.is !== 'present')
+    return only(
+      failed(
+        'ClusterNotFound',
+        `Its Cluster, ${facts.clusterName}, does not exist. Restore that, or delete the Machine.`,
+      ),
+    )
+  if (kubevirtCluster.is === 'unknown') return only(cannotSee('management', kubevirtCluster))
+  if (kubevirtCluster.is === 'absent') {
+    const on = refTo(MANAGEMENT, Clusters, cluster.value)
+    return only(waiting('WaitingForKubevirtCluster', `Cluster ${on.key.name} has no KubevirtCluster.`, {on}))
+  }
+
+  const plan = planProvisioning(
+    facts,
+    {machine: machine.value, cluster: cluster.value, provider: kubevirtCluster.value},
+    now,
+  )
+  if (!plan.findings) return plan
+  return following(
+    addFinalizer(KubevirtMachines, subject, MACHINE_FINALIZER, 'a finalizer must guard what is made for it'),
+    {},
+    plan,
+  )
+}
+
+function unprovisioned(next: Next): MachinePlan {
+  const condition =
+    next.is === 'failed'
+      ? fails(VM_PROVISIONED, 'VMCreateFailed', next.message, 'Error')
+      : fails(VM_PROVISIONED, next.reason)
+  return {actions: [], next, findings: {conditions: [condition]}}
+}
+
+function waitForCore({machine, cluster}: Owners): Next | undefined {
+  const on = refTo(MANAGEMENT, Clusters, cluster)
+  if (!isInfrastructureReady(cluster)) {
+    return waiting(
+      'WaitingForClusterInfrastructure',
+      `Cluster ${on.key.name} does not yet report its infrastructure ready.`,
+      {on},
+    )
+  }
+  if (machine.spec.bootstrap?.dataSecretName) return undefined
+  if (!isControlPlaneMachine(machine) && !isControlPlaneInitialized(cluster)) {
+    return waiting(
+      'WaitingForControlPlaneAvailable',
+      `The control plane of Cluster ${on.key.name} is not up yet.`,
+      {on},
+    )
+  }
+  return waiting('WaitingForBootstrapData', 'Its Machine has no bootstrap data yet.', {
+    on: refTo(MANAGEMENT, Machines, machine),
+  })
+}
+
+/** A plan without findings stands on something unknown, and writes nothing at all. */
+function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): MachinePlan {
+  const {subject, infra, keySecret, bootstrapSecret, vm, instance, userData} = facts
+  const wait = waitForCore(owners)
+  if (wait) return unprovisioned(wait)
+  for (const seen of [keySecret, bootstrapSecret])
+    if (seen.is === 'unknown') return only(cannotSee('management', seen))
+  for (const seen of [vm, instance, userData])
+    if (seen.is === 'unknown') return only(cannotSee('infra', seen))
+
+  const keys = ifPresent(keySecret)?.data
+  if (!isExternallyManaged(owners.provider) && !(keys?.pub && keys.key)) {
+    const next = waiting(
+      'WaitingForSSHKeys',
+      `KubevirtCluster ${owners.provider.metadata.name} has no SSH keys yet.`,
+    )
+    return {actions: [], next, findings: {conditions: []}}
+  }
+  const clusterName = owners.cluster.metadata.name
+  const tenant = {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
+  const clash = nameClash(facts, tenant)
+  if (clash) return unprovisioned(clash)
+
+  const source = ifPresent(bootstrapSecret)
+  const stored = ifPresent(userData)
+  const bootstrapData = source?.data?.value
+  // A VM that has its user data no longer depends on the Secret that it was made from.
+  const kept = vm.is === 'present' ? stored?.data?.userdata : undefined
+  const {actions: userDataActions, content} = bootstrapData
+    ? planUserData({
+        infra,
+        key: facts.userDataKey,
+        tenant,
+        stored,
+        bootstrapData,
+        bootstrapLabels: source.metadata.labels,
+        publicKey: keys?.pub,
+      })
+    : {actions: [], content: kept}
+  if (!content) {
+    const on = {
+      cluster: MANAGEMENT,
+      resource: Secrets,
+      key: beside(subject, owners.machine.spec.bootstrap?.dataSecretName ?? ''),
+    }
+    return unprovisioned(
+      waiting(
+        'WaitingForBootstrapData',
+        `Secret ${keyText(on.key)} ${source ? 'has no key "value"' : 'does not exist'}.`,
+        {on},
+      ),
+    )
+  }
+
+  const inherited = {
+    spec: {
+      infraClusterSecretRef:
+        subject.spec?.infraClusterSecretRef ?? owners.provider.spec?.infraClusterSecretRef,
+    },
+  }
+  const preparation = [
+    ...patch(
+      MANAGEMENT,
+      KubevirtMachines,
+      subject,
+      inherited,
+      'it must find its infra cluster even after its cluster is gone',
+    ),
+    ...userDataActions,
+  ]
+  if (vm.is === 'present') {
+    const hasSshUser = keys?.pub !== undefined && content.revealBytes().includes(keys.pub.revealText().trim())
+    return following(
+      preparation,
+      {},
+      planRunning(facts, {vm: vm.value, instance: ifPresent(instance), clusterName, hasSshUser}, now),
+    )
+  }
+  const body = desiredVm({
+    subject,
+    machine: owners.machine,
+    clusterName,
+    key: facts.vmKey,
+    userDataName: facts.userDataKey.name,
+  })
+  if (!body)
+    return unprovisioned(
+      failed('NoVMTemplate', 'It describes no VM. Set spec.virtualMachineTemplate.spec.template.spec.', {
+        isFinal: true,
+      }),
+    )
+  const creation = create(infra, VirtualMachines, body, 'the machine has no VM')
+  const next = waiting('VMNotReady', 'The VM does not exist yet.', {on: creation})
+  return {actions: [...preparation, creation], next, findings: {conditions: [], ready: false}}
+}
+
+/** Tenants that share an infra namespace can choose the same names. What is another's is never used or changed. */
+function nameClash(
+  {subject, infra, vm, userData}: MachineFacts,
+  tenant: {namespace: string; cluster: string},
+): Next | undefined {
+  const candidates = [
+    {
+      reason: 'VMNotOurs',
+      resource: VirtualMachines,
+      object: ifPresent(vm),
+      owner: vm.is === 'present' && otherOwnerOf(vm.value, subject, tenant.cluster),
+    },
+    {
+      reason: 'UserDataNotOurs',
+      resource: Secrets,
+      object: ifPresent(userData),
+      owner: userData.is === 'present' && otherTenantOf(userData.value, tenant),
+    },
+  ]
+  const {reason, resource, object, owner} = candidates.find((candidate) => candidate.owner) ?? {}
+  if (!reason || !resource || !object) return undefined
+  const message = `${resource.kind} ${keyText(object.metadata)} on the infra cluster belongs to ${owner}. Give this machine another name or infra namespace.`
+  return failed(reason, message, {on: refTo(infra, resource, object)})
+}

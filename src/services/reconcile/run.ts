@@ -1,0 +1,219 @@
+import {Controller} from '../../engine/controller.js'
+import type {PassResult} from '../../engine/pass.js'
+import {type Job, jobId, type RivalName} from '../../engine/reconciler.js'
+import {aborted, childController} from '../../kube/abort.js'
+import {jittered, systemClock} from '../../kube/clock.js'
+import {UnknownFact} from '../../kube/errors.js'
+import {segment} from '../../kube/paths.js'
+import {formatDuration} from '../../model/duration.js'
+import {Exit, explain, Failure} from '../../model/failure.js'
+import {ClusterCache} from '../../watch/cluster-cache.js'
+import {DEFAULT_SYNC_PERIOD_MS} from '../../watch/list-watch.js'
+import {type Connection, connectionText, resolveConnection} from '../connection.js'
+import {Disruptions} from './disruptions.js'
+import {nudging} from './nudge.js'
+import {type Item, Ledger} from './report.js'
+import type {ReconcileListener, ReconcileRequest} from './request.js'
+import {Rivals} from './rivals.js'
+import {Selection, type Unlisted} from './selection.js'
+import {readTargets, type Targets} from './targets.js'
+
+/** A single run that lasts longer than this keeps its lists fresh, so that it still notices a pause. */
+const WATCH_AFTER_MS = 2000
+/** How long a run that stays waits for a remote cluster's first answer. A later answer wakes whoever needed it. */
+const PATIENCE_MS = 2000
+
+class Run {
+  private readonly stopping: AbortController
+  private readonly cache: ClusterCache
+  private readonly selection: Selection
+  private readonly rivals: Rivals
+  private readonly disruptions: Disruptions
+  private readonly controller: Controller
+  private readonly ledger: Ledger
+  /** The jobs of the first sync that have not had their pass. */
+  private firstSync?: Set<string>
+  private seedings = 0
+
+  constructor(
+    private readonly request: ReconcileRequest,
+    private readonly targets: Targets,
+    private readonly connection: Connection,
+    private readonly listener: ReconcileListener,
+    outerSignal: AbortSignal,
+  ) {
+    const {mode, dryRun, concurrency, qps, burst, syncPeriodMs} = request
+    const {reconcilers, isAsked} = targets
+    const follows = mode !== 'once'
+    const notice = (text: string): void => listener.notice(text)
+    this.stopping = childController(outerSignal)
+    const {signal} = this.stopping
+    this.cache = new ClusterCache(connection.endpoint, {
+      ...connection.options,
+      ...{concurrency, qps, burst, syncPeriodMs, readOnly: dryRun},
+      ...(follows
+        ? {patienceMs: PATIENCE_MS}
+        : {watchAfterMs: WATCH_AFTER_MS, byName: Selection.namesAll(targets)}),
+    })
+    this.ledger = new Ledger(mode !== 'watch')
+    this.selection = new Selection(this.cache, targets, connection.scope)
+    this.rivals = new Rivals(this.cache.registry.management, {
+      request,
+      connection,
+      isAsked,
+      signal,
+      notice,
+      onChange: (rival) => void this.reseed(rival),
+    })
+    this.disruptions = new Disruptions(this.cache, {
+      isAllowed: request.allowDisruption || dryRun,
+      most: request.maxDisruptions,
+      confirm: listener.confirm,
+      reconcilers,
+      namespace: connection.scope,
+      signal,
+    })
+    this.controller = new Controller(this.cache, {
+      ...{reconcilers, dryRun, follows, signal, notice, workersPerLane: concurrency},
+      guard: {
+        standing: (reconciler) => this.rivals.standing(reconciler),
+        admitDisruption: (job, actions) => this.disruptions.admit(job, actions),
+      },
+      laneOf: (job) => this.selection.tenantOf(job),
+      isSelected: async (job) => (await this.selection.has(job)) ?? this.ledger.has(job),
+      beforeFirstWrite: () => notice(`Writing to ${connectionText(connection)}.`),
+      onDone: (job, result) => this.take(job, result),
+      onIdle: () => this.stopIfFinished(),
+    })
+  }
+
+  async run(): Promise<Item[]> {
+    const {signal} = this.stopping
+    const starting = this.start()
+    try {
+      this.listener.onStart?.(() => this.ledger.progress())
+      await Promise.race([starting, aborted(signal)])
+      await aborted(signal)
+      // An empty report would say that all is settled.
+      if (!this.firstSync) throw signal.reason
+    } finally {
+      this.stopping.abort()
+      this.cache.close()
+      await Promise.allSettled([starting, this.controller.stop()])
+      await this.rivals.close()
+    }
+    return this.ledger.items()
+  }
+
+  private async start(): Promise<void> {
+    const {mode, timeoutMs} = this.request
+    if (mode === 'wait' && timeoutMs) void this.expireAfter(timeoutMs)
+    await this.selection.resolve()
+    const {jobs, unlisted} = await this.selection.jobs()
+    this.stopping.signal.throwIfAborted()
+    this.judgeUnlisted(unlisted)
+    for (const job of jobs) this.ledger.expect(job)
+    const atWork = this.targets.reconcilers.filter(
+      (reconciler) => mode !== 'once' || jobs.some((job) => job.reconciler === reconciler),
+    )
+    await this.rivals.start(atWork)
+    this.firstSync = new Set(jobs.map(jobId))
+    for (const job of jobs) this.controller.add(job)
+    if (jobs.length === 0) this.finishFirstSync()
+    if (mode !== 'once') void this.poll()
+    this.stopIfFinished()
+  }
+
+  /** A kind that cannot be listed ends the run only if it is needed, and a controller waits even for that. */
+  private judgeUnlisted(unlisted: readonly Unlisted[]): void {
+    const mayMend = ({why: {why}}: Unlisted): boolean =>
+      this.request.mode === 'watch' && (why === 'not-served' || why === 'forbidden')
+    const fatal = unlisted.find((kind) => kind.isRequired && !mayMend(kind))
+    if (fatal) throw new UnknownFact(fatal.why)
+    for (const {reconciler, why, isRequired} of unlisted) {
+      if (isRequired || why.why === 'forbidden')
+        this.listener.notice(`${reconciler.name} has nothing to work on. ${why.message}`)
+    }
+  }
+
+  private async expireAfter(timeoutMs: number): Promise<void> {
+    await systemClock.sleep(timeoutMs, this.stopping.signal)
+    if (this.stopping.signal.aborted) return
+    const expiry = new Failure(
+      `Gave up waiting after ${formatDuration(timeoutMs)}.`,
+      'Use --timeout to wait longer.',
+      Exit.unsettled,
+    )
+    if (this.firstSync) this.listener.notice(explain(expiry))
+    this.stopping.abort(expiry)
+  }
+
+  private async poll(): Promise<void> {
+    const {signal} = this.stopping
+    while (!signal.aborted) {
+      await systemClock.sleep(jittered(this.request.syncPeriodMs ?? DEFAULT_SYNC_PERIOD_MS), signal)
+      await this.reseed()
+    }
+  }
+
+  private async reseed(rival?: RivalName): Promise<void> {
+    if (!this.firstSync || this.stopping.signal.aborted) return
+    this.seedings++
+    try {
+      const {jobs} = await this.selection.jobs()
+      for (const job of [...jobs, ...this.ledger.jobs()])
+        if (!rival || job.reconciler.rival === rival) this.controller.add(job)
+    } catch (error) {
+      if (!this.stopping.signal.aborted) throw error
+    } finally {
+      this.seedings--
+    }
+    this.stopIfFinished()
+  }
+
+  private take(job: Job, result: PassResult | undefined): void {
+    const isLeftAlone =
+      result?.verdict.is === 'barred' && !this.rivals.isRefusal(job.reconciler, result.verdict.reason)
+    if (result && (!isLeftAlone || result.writes.length > 0)) {
+      this.disruptions.passed(result)
+      const item = this.ledger.record(result, this.stopping.signal.aborted)
+      if (item) this.listener.onItem?.(item)
+    } else if (!this.stopping.signal.aborted && !(result && this.rivals.isDeciding)) {
+      this.ledger.drop(job)
+    }
+    if (this.firstSync?.delete(jobId(job)) && this.firstSync.size === 0) this.finishFirstSync()
+  }
+
+  private finishFirstSync(): void {
+    if (this.request.mode === 'watch' && !this.stopping.signal.aborted) this.listener.onWatching?.()
+  }
+
+  private stopIfFinished(): void {
+    const {mode} = this.request
+    const isAtRest =
+      this.firstSync && this.controller.isIdle && this.seedings === 0 && !this.rivals.isDeciding
+    if (isAtRest && (mode === 'once' || (mode === 'wait' && this.ledger.isAllOver))) this.stopping.abort()
+  }
+}
+
+/** Runs the reconcilers in this process. When the signal aborts, it gives what was done until then. */
+export async function reconcile(
+  request: ReconcileRequest,
+  listener: ReconcileListener,
+  signal: AbortSignal,
+): Promise<Item[]> {
+  const asked = readTargets(request)
+  if (request.leaseNamespace !== undefined) segment(request.leaseNamespace)
+  const connection = resolveConnection(request)
+  const now = systemClock.now()
+  const targets = request.nudge
+    ? {...asked, reconcilers: asked.reconcilers.map((reconciler) => nudging(reconciler, now))}
+    : asked
+  const items = await new Run(request, targets, connection, listener, signal).run()
+  if (items.length === 0 && !signal.aborted) {
+    listener.notice(
+      `Nothing to reconcile in ${connection.scope ? `namespace ${connection.scope}` : 'any namespace'}.`,
+    )
+  }
+  return items
+}
