@@ -18,6 +18,12 @@ export const VM_FAULTS = {
   'api-hangs': 'its API server accepts connections and says nothing',
 } as const
 
+/** These happen once, where a fault lasts until it is cleared. */
+export const VM_INCIDENTS = {
+  evict: 'its host is being drained',
+  restart: 'it restarts, at a new address',
+} as const
+
 export type VmFault = keyof typeof VM_FAULTS
 /** `no-address` is for a Service: its load balancer never gets one. */
 export type Fault = VmFault | 'no-address'

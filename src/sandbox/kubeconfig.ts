@@ -4,6 +4,9 @@ import type {Endpoint} from '../kube/endpoint.js'
 import {Sensitive} from '../model/sensitive.js'
 import type {KeyPair} from './servers/pki.js'
 
+export const CONTEXTS = {management: 'sandbox', infra: 'sandbox-infra', workload: 'sandbox-workload'} as const
+export type Role = keyof typeof CONTEXTS
+
 /** One user's way into one sandbox cluster: a kubeconfig context. */
 export interface Access {
   readonly name: string

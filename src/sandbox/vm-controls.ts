@@ -1,5 +1,5 @@
 import type {Client} from '../kube/client.js'
-import {Failure} from '../model/failure.js'
+import {BadInput} from '../model/failure.js'
 import {VirtualMachineInstances, VirtualMachines} from '../model/kubevirt.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import {staging} from './faults.js'
@@ -9,12 +9,16 @@ export async function stageFaults(host: Client, vm: ObjectKey, faults: readonly 
   await host.patch(VirtualMachines, vm, {metadata: {annotations: staging(...faults)}})
 }
 
+/** Gives the name of the host that it runs on. */
+export async function checkRunning(host: Client, vm: ObjectKey): Promise<string | undefined> {
+  const {phase, nodeName} = (await host.get(VirtualMachineInstances, vm))?.status ?? {}
+  if (phase !== 'Running') throw new BadInput(`VM ${keyText(vm)} is not running.`, 'Wait until it runs.')
+  return nodeName
+}
+
 /** Marks the VMI as KubeVirt does when its host is drained. */
 export async function evict(host: Client, vm: ObjectKey): Promise<void> {
-  const {phase, nodeName} = (await host.get(VirtualMachineInstances, vm))?.status ?? {}
-  if (phase !== 'Running')
-    throw new Failure(`VM ${keyText(vm)} is not running, so it cannot be evicted.`, 'Wait until it runs.')
-  await host.patch(VirtualMachineInstances, vm, {status: {evacuationNodeName: nodeName}})
+  await host.patch(VirtualMachineInstances, vm, {status: {evacuationNodeName: await checkRunning(host, vm)}})
 }
 
 export async function restart(host: Client, vm: ObjectKey): Promise<void> {

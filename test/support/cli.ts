@@ -1,7 +1,7 @@
 import {type ChildProcessWithoutNullStreams, spawn} from 'node:child_process'
 import {mkdirSync, symlinkSync} from 'node:fs'
 import {tmpdir} from 'node:os'
-import {delimiter, dirname, join} from 'node:path'
+import {delimiter, join} from 'node:path'
 import {findBinaries} from '../../src/sandbox/binaries/find.js'
 import {scratchFolder} from '../../src/sandbox/servers/scratch-folder.js'
 import {until} from '../../src/sandbox/until.js'
@@ -25,16 +25,21 @@ export interface Result {
   readonly json: any
 }
 
-const binaries = await findBinaries()
+const binaries = await findBinaries({needsKubectl: true})
 let home: string | undefined
 
-/** An empty home folder, whose `bin` holds kubectl, node and the plugin. It goes away with this process. */
+/** An empty home folder, whose `bin` holds the programs and the plugin. It goes away with this process. */
 function testHome(): string {
   if (home) return home
-  if (!binaries.kubectl) throw new Error('These tests need kubectl on PATH or in KUBEBUILDER_ASSETS.')
   home = scratchFolder(tmpdir()).path
   mkdirSync(join(home, 'bin'))
-  const links = {kubectl: binaries.kubectl, node: process.execPath, 'kubectl-capk': join(ROOT, 'bin/run.js')}
+  const links = {
+    etcd: binaries.etcd,
+    'kube-apiserver': binaries.apiServer,
+    kubectl: binaries.kubectl!,
+    node: process.execPath,
+    'kubectl-capk': join(ROOT, 'bin/run.js'),
+  }
   for (const [name, target] of Object.entries(links)) symlinkSync(target, join(home, 'bin', name))
   return home
 }
@@ -45,7 +50,6 @@ export function scrubbedEnv({kubeconfig, env}: RunOptions = {}): Record<string, 
     HOME: testHome(),
     PATH: [join(testHome(), 'bin'), '/usr/bin', '/bin'].join(delimiter),
     LANG: 'C.UTF-8',
-    KUBEBUILDER_ASSETS: dirname(binaries.apiServer),
     KUBECONFIG: typeof kubeconfig === 'object' ? kubeconfig.kubeconfig : kubeconfig,
     ...env,
   }
