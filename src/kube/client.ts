@@ -143,7 +143,7 @@ export class Client {
   /** `apiVersion` and `kind` are filled in where the body has none. */
   async create<T extends KubeObject>(
     resource: Resource<T>,
-    body: KubeObject,
+    body: NoInfer<T> | KubeObject,
     options: WriteOptions = {},
   ): Promise<T> {
     const call = this.write(resource, await this.withType(resource, body), 'application/json', options)
@@ -158,7 +158,7 @@ export class Client {
   /** Replaces the object, under the resourceVersion in its metadata. */
   async update<T extends KubeObject>(
     resource: Resource<T>,
-    body: KubeObject,
+    body: NoInfer<T> | KubeObject,
     options: WriteOptions = {},
   ): Promise<T> {
     const call = this.write(resource, await this.withType(resource, body), 'application/json', options)

@@ -95,9 +95,22 @@ export class ReconcileView implements ReconcileListener {
   }
 
   onItem(item: Item): void {
-    const {format, streams, showsNamespace} = this.options
+    const {format, streams} = this.options
     if (!streams) return
-    if (isStructured(format)) return this.output.entry({time: new Date().toISOString(), ...item}, format)
+    if (isStructured(format)) this.output.entry({time: new Date().toISOString(), ...item}, format)
+    else this.printPass(item)
+  }
+
+  /** The result of a run that has ended. Where its passes were streamed, their writes are not listed again. */
+  report(items: readonly Item[]): void {
+    const {format} = this.options
+    this.output.progress()
+    if (isStructured(format)) this.output.document({items}, format)
+    else if (items.length > 0) this.printTables(items)
+  }
+
+  private printPass(item: Item): void {
+    const {showsNamespace} = this.options
     const {paint} = this.output
     const subject = oneLine(showsNamespace ? `${item.namespace} ${subjectOf(item)}` : subjectOf(item))
     const line = (tone: Tone, word: string, text: string): void =>
@@ -117,12 +130,8 @@ export class ReconcileView implements ReconcileListener {
     else this.lastStanding.set(id, standing)
   }
 
-  /** The result of a run that has ended. Where its passes were streamed, their writes are not listed again. */
-  report(items: readonly Item[]): void {
+  private printTables(items: readonly Item[]): void {
     const {format, dryRun, streams} = this.options
-    this.output.progress()
-    if (isStructured(format)) return this.output.document({items}, format)
-    if (items.length === 0) return
     const writes = streams ? [] : items.flatMap((item) => item.actions.map((action) => ({item, action})))
     if (writes.length > 0) this.output.table(this.writeColumns(), writes, format)
     if (writes.length > 0 || streams) this.output.print('')

@@ -80,8 +80,10 @@ export class Http2Connection {
         reject(error)
         reply.destroy(error)
       }
+      let answered = false
       const stopListening = onAbort(signal, () => {
-        if (signal.reason instanceof NetworkError && this.heardAt <= sentAt) this.retired = true
+        // A reply that began and then stalled, such as an overdue watch, casts the same doubt as none at all.
+        if (signal.reason instanceof NetworkError && (answered || this.heardAt <= sentAt)) this.retired = true
         fail(signal.reason)
       })
       this.streams++
@@ -99,7 +101,6 @@ export class Http2Connection {
               (error ? NetworkError.from(error) : new NetworkError('reset', 'the connection was cut')),
           )
       }
-      let answered = false
       stream
         .on('response', (responseHeaders) => {
           answered = true
