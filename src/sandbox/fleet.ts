@@ -1,4 +1,5 @@
-import {renameSync, writeFileSync} from 'node:fs'
+import {writeFileSync} from 'node:fs'
+import {join} from 'node:path'
 import {unlessAborted} from '../kube/abort.js'
 import type {Client} from '../kube/client.js'
 import type {CustomResourceDefinition} from '../model/core.js'
@@ -17,7 +18,7 @@ import {
 } from './manifests.js'
 import type {SandboxServer} from './servers/api-server.js'
 import {Servers} from './servers/servers.js'
-import {HOST_SERVER_FLAGS} from './simulators/port-forward.js'
+import {HOST_SERVER_FLAGS, type TunnelHooks} from './simulators/port-forward.js'
 import {SIMULATORS, Simulation} from './simulators/simulation.js'
 import type {Pace} from './simulators/simulator.js'
 import {allFinished} from './until.js'
@@ -26,6 +27,7 @@ export interface FleetOptions {
   readonly binaries: Binaries
   /** Where its scratch folder goes; by default, among the temporary files. */
   readonly parentFolder?: string
+  readonly tunnelHooks?: TunnelHooks
   readonly signal: AbortSignal
   readonly log: (line: string) => void
 }
@@ -39,19 +41,18 @@ export interface Member {
 
 /** A management, an external infra and a workload cluster, with every simulator running. */
 export interface Fleet extends Readonly<Record<Role, Member>> {
-  readonly folder: string
   readonly members: readonly Member[]
   readonly simulation: Simulation
   /** Nothing takes any time until this is changed. */
   readonly pace: Pace
   addCluster(design: ClusterDesign): Promise<void>
-  /** With a context for each cluster. The management cluster's is the current one. */
-  writeKubeconfig(path: string): void
+  /** A file with a context for each cluster. The management cluster's is the current one. */
+  readonly kubeconfig: string
 }
 
 /** Runs `use` on a new fleet. However that ends, no process or file of the fleet is left. */
 export async function withFleet<T>(options: FleetOptions, use: (fleet: Fleet) => Promise<T>): Promise<T> {
-  const {binaries, parentFolder, signal, log} = options
+  const {binaries, parentFolder, tunnelHooks, signal, log} = options
   const pace = {stepMs: 0, bootstrapMs: 0}
   const servers = await Servers.start(binaries, parentFolder, signal)
   const clients: Client[] = []
@@ -87,19 +88,18 @@ export async function withFleet<T>(options: FleetOptions, use: (fleet: Fleet) =>
       hosts: [infra.server],
       workload: workload.server,
       pace,
+      tunnelHooks,
       log,
     })
     await unlessAborted(simulation.start(...SIMULATORS), signal)
+    const kubeconfig = join(servers.folder, 'kubeconfig')
+    writeFileSync(kubeconfig, kubeconfigText(...members.map(({access}) => access)), {mode: 0o600})
     return await use({
       ...{management, infra, workload, members, simulation, pace},
-      folder: servers.folder,
+      kubeconfig,
       async addCluster(design) {
         await apply(management.client, namespace(design.namespace ?? 'default'))
         for (const object of clusterManifests(design)) await apply(management.client, object)
-      },
-      writeKubeconfig(path) {
-        writeFileSync(`${path}.new`, kubeconfigText(...members.map(({access}) => access)), {mode: 0o600})
-        renameSync(`${path}.new`, path)
       },
     })
   } finally {

@@ -1,6 +1,16 @@
+import {childController} from '../kube/abort.js'
+import {KubevirtMachines} from '../model/capk.js'
+import {CLUSTER_LABEL, Machines} from '../model/cluster-api.js'
+import {conditionOf} from '../model/conditions.js'
+import {VirtualMachines} from '../model/kubevirt.js'
+import {keyOf} from '../model/object.js'
 import type {Fleet} from '../sandbox/fleet.js'
 import type {ClusterDesign} from '../sandbox/manifests.js'
 import type {Pace} from '../sandbox/simulators/simulator.js'
+import {until} from '../sandbox/until.js'
+import {stageFaults} from '../sandbox/vm-controls.js'
+import type {ReconcileRequest} from './reconcile/request.js'
+import {reconcile} from './reconcile/run.js'
 
 export const WATCHABLE_PACE: Pace = {stepMs: 250, bootstrapMs: 1000}
 export const HEALTHY_CLUSTER: ClusterDesign = {name: 'blue', workers: 2, persistent: true}
@@ -8,9 +18,40 @@ export const HEALTHY_CLUSTER: ClusterDesign = {name: 'blue', workers: 2, persist
 const namespace = 'staging'
 const STUCK: ClusterDesign = {namespace, name: 'green', faults: {workers: ['unschedulable']}}
 const DOWN: ClusterDesign = {namespace, name: 'red', workers: 0}
+const CONTROL_PLANES = 2
 
+/** With no environment, so that neither a proxy nor a pod's own account comes into it. */
+export function requestFor(fleet: Fleet, mode: ReconcileRequest['mode']): ReconcileRequest {
+  return {kubeconfig: fleet.kubeconfig, env: {}, objects: [], mode}
+}
+
+async function hasComeAsFarAsItCan({management: {client}}: Fleet): Promise<boolean> {
+  const machines = (await client.list(Machines, {namespace})).items
+  const providers = (await client.list(KubevirtMachines, {namespace})).items
+  return (
+    machines.filter(({status}) => status?.phase === 'Running').length === CONTROL_PLANES &&
+    providers.filter(({status}) => status?.nodeupdated).length === CONTROL_PLANES &&
+    providers.some((provider) => conditionOf(provider, 'VMProvisioned')?.reason === 'Unschedulable')
+  )
+}
+
+/** Brings up two more clusters, in a namespace of their own: one with a stuck machine, and one that then goes down. */
 export async function stageTrouble(fleet: Fleet, signal: AbortSignal): Promise<void> {
   await fleet.addCluster(STUCK)
   await fleet.addCluster(DOWN)
-  await fleet.simulation.idle(signal)
+  const running = childController(signal)
+  const controller = reconcile(
+    {...requestFor(fleet, 'watch'), namespace},
+    {notice: () => {}},
+    running.signal,
+  ).catch((error) => running.abort(error))
+  try {
+    await until(`the clusters in ${namespace}`, () => hasComeAsFarAsItCan(fleet), running.signal)
+  } finally {
+    running.abort()
+    await controller
+  }
+  const {client} = fleet.infra
+  const {items} = await client.list(VirtualMachines, {labelSelector: `${CLUSTER_LABEL}=${DOWN.name}`})
+  for (const vm of items) await stageFaults(client, keyOf(vm), ['api-down'])
 }

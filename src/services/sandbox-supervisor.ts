@@ -1,3 +1,4 @@
+import {copyFileSync} from 'node:fs'
 import {aborted} from '../kube/abort.js'
 import {explain, Failure} from '../model/failure.js'
 import {findBinaries} from '../sandbox/binaries/find.js'
@@ -26,7 +27,7 @@ async function serve({id, env, signal, tell, log}: Supervision): Promise<void> {
       await fleet.addCluster(HEALTHY_CLUSTER)
       await fleet.simulation.idle(signal)
       Object.assign(fleet.pace, WATCHABLE_PACE)
-      fleet.writeKubeconfig(home.kubeconfig)
+      copyFileSync(fleet.kubeconfig, home.kubeconfig)
       writeState(
         run,
         fleet.members.map(({role, access}) => ({role, context: access.name, server: access.server})),

@@ -95,6 +95,12 @@ export class Table<T extends KubeObject> {
     return this.get(body.metadata) ?? this.remember(await this.client.create(this.resource, body))
   }
 
+  /** For after a write that does not answer with the object. */
+  async reread(key: ObjectKey): Promise<void> {
+    const object = await this.client.get(this.resource, key)
+    if (object) this.remember(object)
+  }
+
   /** Sends only what differs, and only if the object is still as given. */
   async patch(object: T, wanted: MergePatch, subresource?: string): Promise<T> {
     const patch = neededPatch(object, wanted)

@@ -44,6 +44,7 @@ export async function bindLauncher(turn: Turn, pod: Pod, host: string): Promise<
     headers: {'content-type': 'application/json'},
     body: JSON.stringify({apiVersion: 'v1', kind: 'Binding', metadata: keyOf(pod), target: {name: host}}),
   })
+  await turn.pods.reread(keyOf(pod))
 }
 
 export function setLauncherStatus(

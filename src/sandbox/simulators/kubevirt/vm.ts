@@ -15,6 +15,7 @@ const FIRST_BACKOFF_MS = 10_000
 const LONGEST_BACKOFF_MS = 300_000
 
 const strategyOf = ({spec}: Vm): string => spec.runStrategy ?? (spec.running ? 'Always' : 'Halted')
+const startsItself = (vm: Vm): boolean => !['Halted', 'Manual'].includes(strategyOf(vm))
 const isImported = ({status}: Dv): boolean => status?.phase === 'Succeeded'
 
 function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): string {
@@ -23,7 +24,8 @@ function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): 
   if (!volumes.every(isImported)) return 'Provisioning'
   if (!vmi || isFinal(vmi)) {
     if (hasFault(vm, 'crash-loop') && vm.status?.startFailure) return 'CrashLoopBackOff'
-    if (!vmi || !isDeleting(vmi)) return 'Stopped'
+    if (!vmi) return startsItself(vm) ? 'Starting' : 'Stopped'
+    if (!isDeleting(vmi)) return 'Stopped'
   }
   if (isDeleting(vmi)) return 'Stopping'
   if (conditionOf(vmi, 'PodScheduled')) return 'ErrorUnschedulable'
@@ -70,7 +72,7 @@ async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
 
   const strategy = strategyOf(vm)
   if (!vmi) {
-    const shouldRun = strategy !== 'Halted' && strategy !== 'Manual' && volumes.every(isImported)
+    const shouldRun = startsItself(vm) && volumes.every(isImported)
     return (
       shouldRun &&
       hasLasted(turn, vm.status?.startFailure?.retryAfterTimestamp, 0) &&
