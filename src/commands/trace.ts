@@ -35,6 +35,10 @@ export default class Trace extends CapkCommand {
       command: '<%= config.bin %> trace deploy web --ignore-status --for 5m',
     },
     {
+      description: 'See why a machine would be reconciled',
+      command: '<%= config.bin %> trace kubevirtmachine/w-0 --reconcilers',
+    },
+    {
       description: 'Record a cluster',
       command: '<%= config.bin %> trace cluster/blue --related --record blue.trace',
     },
@@ -52,6 +56,9 @@ export default class Trace extends CapkCommand {
     related: Flags.boolean({
       summary: 'Follow a cluster or machine into its infra and workload clusters, with Events',
       exclusive: ['all-namespaces', 'selector'],
+    }),
+    reconcilers: Flags.boolean({
+      summary: 'Show which reconciler each change would wake, for which object and why',
     }),
     for: durationFlag({summary: 'Stop after this long', positive: true}),
     'until-ready': Flags.boolean({
@@ -71,14 +78,16 @@ export default class Trace extends CapkCommand {
     replay: Flags.string({
       summary: 'Read a recording instead of a cluster',
       helpValue: '<file>',
-      exclusive: ['record', 'related', 'for', 'until-ready', 'selector'],
+      exclusive: ['record', 'related', 'reconcilers', 'for', 'until-ready', 'selector'],
     }),
   }
 
   protected async execute(): Promise<ExitCode> {
     const {argv, flags} = await this.parse(Trace)
     const words = argv.map(String)
-    if (flags.replay === undefined && words.length === 0)
+    const needsObjects =
+      !flags.reconcilers || flags.related || flags['until-ready'] || flags.selector !== undefined
+    if (flags.replay === undefined && words.length === 0 && needsObjects)
       throw new BadInput(
         'There is nothing to trace.',
         'Name a type or an object, such as machines or cluster/NAME.',
@@ -91,14 +100,14 @@ export default class Trace extends CapkCommand {
       import('../services/trace.js'),
       import('../ui/trace-view.js'),
     ])
-    const {output: format, initial, verbose, selector, related, record} = flags
+    const {output: format, initial, verbose, selector, related, reconcilers, record} = flags
     const view = new TraceView(
       this.output,
       {format, initial, verbose, ignoreStatus: flags['ignore-status']},
       this.signal,
     )
     const request = {
-      ...{words, selector, related, initial, record},
+      ...{words, selector, related, reconcilers, initial, record},
       connection: connectionRequest(flags, this.output),
       untilReady: flags['until-ready'],
       forMs: flags.for,

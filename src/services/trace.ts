@@ -10,7 +10,8 @@ import type {Root} from '../trace/family.js'
 import {observe, type TracePlan} from '../trace/observe.js'
 import {Readiness} from '../trace/readiness.js'
 import {Recorder, readRecording} from '../trace/recording.js'
-import {ROOT_KINDS} from '../trace/related.js'
+import {ROOT_KINDS, relatedTo} from '../trace/related.js'
+import {Wakes} from '../trace/wakes.js'
 import {ClusterCache} from '../watch/cluster-cache.js'
 import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
 import {parseSubjects, type Subject} from './trace-arguments.js'
@@ -20,6 +21,7 @@ export interface TraceRequest {
   readonly words: readonly string[]
   readonly selector?: string
   readonly related?: boolean
+  readonly reconcilers?: boolean
   readonly initial?: boolean
   readonly untilReady?: boolean
   readonly forMs?: number
@@ -40,6 +42,13 @@ export interface TraceResult {
   readonly exit: ExitCode
 }
 
+interface Setting {
+  readonly cache: ClusterCache
+  readonly connection: Connection
+  readonly listener: TraceListener
+  readonly signal: AbortSignal
+}
+
 const now = (): string => new Date().toISOString()
 
 function rootOf({kind, name}: Subject): Root {
@@ -51,34 +60,48 @@ function rootOf({kind, name}: Subject): Root {
   )
 }
 
-function planOf(
+/** A mistyped name would otherwise look like a quiet cluster. */
+async function missingRoots(
+  {registry}: ClusterCache,
+  namespace: string,
+  roots: readonly Root[],
+  signal: AbortSignal,
+): Promise<string[]> {
+  const missing = roots.map(async ({kind, name}) => {
+    const resource = ROOT_KINDS.find((root) => root.kind === kind)
+    const seen = resource && (await registry.management.see(resource, {namespace, name}, {signal}))
+    return seen?.is === 'absent' ? [`${kind} ${namespace}/${name}`] : []
+  })
+  return (await Promise.all(missing)).flat()
+}
+
+async function planOf(
   request: TraceRequest,
   subjects: readonly Subject[],
-  {scope, namespace}: Connection,
-): TracePlan {
-  const shared = {
+  {cache, connection: {scope, namespace}, listener, signal}: Setting,
+): Promise<TracePlan> {
+  const place = {cluster: MANAGEMENT, namespace: scope, labelSelector: request.selector}
+  const targets = subjects.map((subject) => ({...place, ...subject}))
+  const roots = request.related ? subjects.map(rootOf) : undefined
+  for (const root of await missingRoots(cache, namespace, roots ?? [], signal))
+    listener.onNotice(`${root} does not exist. Waiting for it to appear.`)
+  const plan = {
+    ...(roots ? {reach: relatedTo(namespace, roots)} : {targets}),
     syncPeriodMs: request.syncPeriodMs,
     initialFields: request.initial || request.record !== undefined,
   }
-  if (request.related) return {...shared, related: {namespace, roots: subjects.map(rootOf)}}
-  const place = {cluster: MANAGEMENT, namespace: scope, labelSelector: request.selector}
-  return {...shared, targets: subjects.map((subject) => ({...place, ...subject}))}
-}
+  if (!request.reconcilers) return plan
 
-/** A mistyped name would otherwise look like a quiet cluster. */
-async function missingRoots(
-  cache: ClusterCache,
-  {related}: TracePlan,
-  signal: AbortSignal,
-): Promise<string[]> {
-  const missing = (related?.roots ?? []).map(async ({kind, name}) => {
-    const resource = ROOT_KINDS.find((root) => root.kind === kind)
-    const seen =
-      resource &&
-      (await cache.registry.management.see(resource, {namespace: related?.namespace, name}, {signal}))
-    return seen?.is === 'absent' ? [`${kind} ${related?.namespace}/${name}`] : []
-  })
-  return (await Promise.all(missing)).flat()
+  const {RECONCILERS} = await import('../reconcilers/index.js')
+  const wakes = new Wakes(RECONCILERS, cache, roots ? [] : targets)
+  for (const problem of await unlessAborted(wakes.fillMemory(scope), signal))
+    listener.onNotice(`Some wakes will be missed. ${problem}`)
+  return {
+    ...plan,
+    targets: [],
+    reach: roots ? relatedTo(namespace, roots) : wakes.reach(scope),
+    annotate: (sighting) => wakes.annotate(sighting),
+  }
 }
 
 /** Why a trace that has run its time is not settled. */
@@ -103,9 +126,7 @@ export async function trace(
   try {
     const {resources} = await unlessAborted(cache.registry.management.schemas.discovery.catalog(), signal)
     const subjects = parseSubjects(request.words, resources)
-    const plan = planOf(request, subjects, connection)
-    for (const root of await missingRoots(cache, plan, signal))
-      listener.onNotice(`${root} does not exist. Waiting for it to appear.`)
+    const plan = await planOf(request, subjects, {cache, connection, listener, signal})
     const awaited = subjects.map(({kind, name}) => ({resource: kind.name, name}))
     const readiness = request.untilReady ? new Readiness(awaited) : undefined
 

@@ -4,6 +4,7 @@ import {
   type FindingEntry,
   type Observation,
   objectId,
+  type WakeNote,
   type WatchEntry,
   watchId,
 } from './entries.js'
@@ -27,6 +28,17 @@ export interface WatchSummary {
   gaps: number
 }
 
+export interface ReconcilerSummary {
+  readonly reconciler: string
+  /** Changes to the kinds that it listens to. */
+  events: number
+  dropped: number
+  /** Events that passed the filters and led to none of its objects. */
+  unmatched: number
+  /** One for each event and key. A queue merges those that come close together, so this is the most there can be. */
+  reconciles: number
+}
+
 export interface Summary {
   readonly time: string
   readonly type: 'SUMMARY'
@@ -38,6 +50,7 @@ export interface Summary {
   readonly onlyNoise: number
   readonly managers: Readonly<Record<string, number>>
   readonly watches: readonly WatchSummary[]
+  readonly reconcilers?: readonly ReconcilerSummary[]
   readonly findings: readonly Pick<FindingEntry, 'finding' | 'message'>[]
 }
 
@@ -47,6 +60,7 @@ export class Analysis {
   private readonly shortWatches = new ShortWatchDetector()
   private readonly findings: Finding[] = []
   private readonly watches = new Map<string, WatchSummary>()
+  private reconcilers?: Map<string, ReconcilerSummary>
   private readonly managers = new Tally(MOST_MANAGERS)
   private readonly counts = {ADDED: 0, MODIFIED: 0, DELETED: 0, onlyNoise: 0}
 
@@ -81,6 +95,7 @@ export class Analysis {
       ...{added, modified, deleted, onlyNoise},
       managers: Object.fromEntries(this.managers.ranked()),
       watches: [...this.watches.values()],
+      reconcilers: this.reconcilers && [...this.reconcilers.values()],
       findings: this.findings.map((one) => ({finding: one.finding, message: one.message()})),
     }
   }
@@ -93,6 +108,9 @@ export class Analysis {
       ...{stale: false, hasSynced: false, connects: 0, gaps: 0},
     }
     this.watches.set(watchId(entry), watch)
+    // Until a watch knows its namespace, its failures are told without one.
+    const placeholder = watchId({...entry, scope: undefined})
+    if (scope && this.watches.get(placeholder)?.hasSynced === false) this.watches.delete(placeholder)
     watch.state = state
     watch.stale = entry.stale ?? false
     watch.hasSynced ||= state === 'synced'
@@ -101,10 +119,31 @@ export class Analysis {
     return this.shortWatches.take(entry)
   }
 
+  private countWakes(wakes: readonly WakeNote[]): void {
+    this.reconcilers ??= new Map()
+    for (const reconciler of new Set(wakes.map((wake) => wake.reconciler))) {
+      const row = this.reconcilers.get(reconciler) ?? {
+        reconciler,
+        events: 0,
+        dropped: 0,
+        unmatched: 0,
+        reconciles: 0,
+      }
+      this.reconcilers.set(reconciler, row)
+      const passed = wakes.filter((wake) => wake.reconciler === reconciler && !wake.droppedBy)
+      const woken = new Set(passed.flatMap(({keys}) => keys)).size
+      row.events++
+      row.reconciles += woken
+      if (passed.length === 0) row.dropped++
+      else if (woken === 0) row.unmatched++
+    }
+  }
+
   private takeChange(entry: ChangeEntry): Finding[] {
     if (entry.initial) return []
     this.counts[entry.type]++
     if (entry.manager) this.managers.add(entry.manager)
+    if (entry.wakes) this.countWakes(entry.wakes)
     const id = objectId(entry)
     if (entry.type === 'DELETED') this.objects.delete(id)
     // An Event is rewritten each time that it recurs, and its own count says so.

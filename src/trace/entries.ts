@@ -55,6 +55,16 @@ export interface EventNote {
   readonly count: number
 }
 
+/** What one trigger of a reconciler makes of a change. */
+export interface WakeNote {
+  readonly reconciler: string
+  /** The index or reference that leads from the changed object to the keys. */
+  readonly via: string
+  /** The objects that are woken, or that would have been but for the filter. */
+  readonly keys: readonly string[]
+  readonly droppedBy?: string
+}
+
 export interface ChangeEntry extends Origin {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'
   readonly resource: string
@@ -73,6 +83,7 @@ export interface ChangeEntry extends Origin {
   readonly initial?: true
   readonly ready?: true
   readonly event?: EventNote
+  readonly wakes?: readonly WakeNote[]
 }
 
 export interface FindingEntry {

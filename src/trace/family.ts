@@ -4,10 +4,11 @@ import {
   MACHINE_NAME_LABEL,
   MACHINE_NAMESPACE_LABEL,
 } from '../model/capk.js'
-import {CLUSTER_LABEL, type Cluster, type Machine} from '../model/cluster-api.js'
+import {type Cluster, clusterNameOf, type Machine} from '../model/cluster-api.js'
 import {type ClusterRef, MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
 import type {Event, ObjectReference} from '../model/core.js'
 import type {KubeObject} from '../model/object.js'
+import type {Membership} from './relatives.js'
 
 const INFRA: ClusterRef = {role: 'infra'}
 
@@ -21,13 +22,12 @@ function idOf(cluster: ClusterRef, {kind, name}: ObjectReference): string {
   return `${cluster.role === 'workload' ? `workload/${cluster.cluster.name}` : cluster.role} ${kind} ${name}`
 }
 
-export function clusterNameOf(object: KubeObject): string | undefined {
-  if (object.kind === 'Cluster') return object.metadata.name
-  return (object as Partial<Machine>).spec?.clusterName ?? object.metadata.labels?.[CLUSTER_LABEL]
+export function owningClusterOf(object: KubeObject): string | undefined {
+  return object.kind === 'Cluster' ? object.metadata.name : clusterNameOf(object)
 }
 
 /** Which objects, on any of the three clusters, belong with the roots in one namespace. It grows as it meets them. */
-export class Family {
+export class Family implements Membership {
   /** Named by a member, whether or not they exist yet. */
   private readonly expected = new Set<string>()
   private readonly members = new Set<string>()
@@ -41,7 +41,6 @@ export class Family {
     for (const root of roots) this.expect(MANAGEMENT, root)
   }
 
-  /** Rises whenever an object that did not belong might now. */
   get size(): number {
     return this.expected.size + this.members.size
   }
@@ -55,7 +54,7 @@ export class Family {
     // Tenants who share an infra namespace may use the same names.
     if (cluster.role === 'infra' && (labels[MACHINE_NAMESPACE_LABEL] ?? this.namespace) !== this.namespace)
       return false
-    const clusterName = cluster.role === 'workload' ? cluster.cluster.name : clusterNameOf(object)
+    const clusterName = cluster.role === 'workload' ? cluster.cluster.name : owningClusterOf(object)
     return (
       this.expected.has(idOf(cluster, {kind: object.kind, name})) ||
       this.wholeClusters.has(clusterName ?? '') ||
@@ -64,13 +63,12 @@ export class Family {
     )
   }
 
-  /** Takes in a member, and whatever it names. */
   admit(cluster: ClusterRef, object: KubeObject): void {
     if (object.kind === 'Event') return
     const {name, ownerReferences = []} = object.metadata
     this.members.add(idOf(cluster, {kind: object.kind, name}))
     if (cluster.role !== 'management') return
-    const clusterName = clusterNameOf(object)
+    const clusterName = owningClusterOf(object)
     const workload = workloadRef(object, clusterName ?? '')
     const owner = (kind: string): ObjectReference | undefined =>
       ownerReferences.find((ref) => ref.kind === kind)
@@ -81,6 +79,7 @@ export class Family {
     } else if (object.kind === 'Machine') {
       const {spec, status} = object as Machine
       this.expect(MANAGEMENT, spec?.infrastructureRef, spec?.bootstrap?.configRef)
+      this.expect(MANAGEMENT, {kind: 'Secret', name: spec?.bootstrap?.dataSecretName})
       // A Node bears its KubevirtMachine's name long before the Machine refers to it.
       this.expect(workload, {kind: 'Node', name: status?.nodeRef?.name ?? spec?.infrastructureRef?.name})
     } else if (object.kind === 'KubevirtMachine') {

@@ -22,6 +22,17 @@ export interface Target extends Scope {
   readonly cluster: ClusterRef
   readonly kind: Kind
   readonly name?: string
+  readonly metadataOnly?: boolean
+}
+
+/** A change to be reported. */
+export interface Sighting {
+  readonly cluster: ClusterRef
+  /** All that its server is: with central infra, both the management and the infra cluster. */
+  readonly roles: readonly ClusterRef[]
+  readonly kind: Kind
+  readonly change: Change<AnyObject>
+  readonly learned: Learned
 }
 
 /** What all the feeds of a trace share. */
@@ -31,8 +42,7 @@ export interface FeedContext {
   readonly mask: Mask
   readonly signal: AbortSignal
   readonly syncPeriodMs: number
-  readonly watchSeconds?: number
-  report(cluster: ClusterRef, kind: Kind, change: Change<AnyObject>, learned: Learned): void
+  report(sighting: Sighting): void
 }
 
 /** Decides which of a feed's objects the trace is about, and reports their changes. */
@@ -98,8 +108,8 @@ export class Feed {
   }
 
   private async follow(client: Client, resource: Resource<AnyObject>): Promise<void> {
-    const {signal, syncPeriodMs, watchSeconds, channel} = this.context
-    const {name, labelSelector} = this.target
+    const {signal, syncPeriodMs, channel} = this.context
+    const {name, labelSelector, metadataOnly} = this.target
     this.namespace = resource.namespaced ? this.target.namespace : undefined
     const fieldSelector = name === undefined ? this.target.fieldSelector : fieldEquals('metadata.name', name)
     const options = {
@@ -108,7 +118,7 @@ export class Feed {
       fieldSelector,
       signal,
       syncPeriodMs,
-      watchSeconds,
+      metadataOnly,
     }
     for await (const event of listWatch(client, resource, options)) {
       switch (event.type) {

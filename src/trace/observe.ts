@@ -2,23 +2,22 @@ import {childController} from '../kube/abort.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import {describeChange} from './changes.js'
 import {Channel} from './channel.js'
-import {type Observation, originOf} from './entries.js'
-import type {Root} from './family.js'
-import {type Audience, Feed, type FeedContext, type Target} from './feed.js'
+import {type ChangeEntry, type Observation, originOf} from './entries.js'
+import {type Audience, Feed, type FeedContext, type Sighting, type Target} from './feed.js'
 import {markingMask} from './kinds.js'
-import {Related} from './related.js'
+import {type Reach, Spread} from './spread.js'
 
 const DEFAULT_POLL_MS = 10_000
 
 export interface TracePlan {
   readonly targets?: readonly Target[]
-  /** Clusters and machines of one namespace, to follow with all their relatives. */
-  readonly related?: {readonly namespace: string; readonly roots: readonly Root[]}
+  readonly reach?: Reach
+  /** Gives what to add to a change's entry, or nothing to leave the change out. */
+  annotate?(sighting: Sighting): Pick<ChangeEntry, 'wakes'> | undefined
   /** Lists the fields of the objects that are there at the start, too. */
   readonly initialFields?: boolean
   /** How often to read what may not be watched. */
   readonly syncPeriodMs?: number
-  readonly watchSeconds?: number
 }
 
 function everyObject({cluster, kind}: Target, context: FeedContext): Audience {
@@ -30,7 +29,7 @@ function everyObject({cluster, kind}: Target, context: FeedContext): Audience {
         objects,
         changes: changes.length,
         report() {
-          for (const change of changes) context.report(cluster, kind, change, learned)
+          for (const change of changes) context.report({cluster, roles: [cluster], kind, change, learned})
         },
       }
     },
@@ -56,19 +55,22 @@ export async function* observe(
     mask: markingMask(),
     signal: running.signal,
     syncPeriodMs: plan.syncPeriodMs ?? DEFAULT_POLL_MS,
-    watchSeconds: plan.watchSeconds,
-    report(cluster, kind, change, learned) {
+    report(sighting) {
+      const {cluster, kind, change, learned} = sighting
+      const notes = plan.annotate ? plan.annotate(sighting) : {}
+      if (!notes) return
       const withFields = learned !== 'initial' || plan.initialFields === true
       channel.push({
         ...originOf(cluster),
         ...describeChange(change, learned, withFields),
         resource: kind.name,
+        ...notes,
       })
     },
   }
   try {
     for (const target of plan.targets ?? []) new Feed(target, everyObject(target, context), context)
-    if (plan.related) new Related(plan.related.namespace, plan.related.roots, cache, context)
+    if (plan.reach) new Spread(plan.reach, cache, context)
     yield* channel.read()
   } finally {
     running.abort()

@@ -85,6 +85,7 @@ const change = shaped({
   manager: maybe(text),
   changes,
   noise: maybe(changes),
+  wakes: maybe(listOf(shaped({reconciler: text, via: text, keys: listOf(text), droppedBy: maybe(text)}))),
   event: maybe(shaped({type: text, reason: text, about: text, message: text, count: number})),
 })
 

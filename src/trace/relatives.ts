@@ -1,10 +1,17 @@
 import type {ClusterRef} from '../model/cluster-ref.js'
-import {type AnyObject, keyText} from '../model/object.js'
+import {type AnyObject, type KubeObject, keyText} from '../model/object.js'
 import type {Change} from '../watch/store.js'
 import type {Learned} from './changes.js'
-import type {Family} from './family.js'
 import type {Audience, FeedContext, Taken} from './feed.js'
 import type {Kind} from './kinds.js'
+
+export interface Membership {
+  /** Rises whenever an object that did not belong might now. */
+  readonly size: number
+  includes(cluster: ClusterRef, object: KubeObject): boolean
+  /** Takes in a member, and whatever it names. */
+  admit(cluster: ClusterRef, object: KubeObject): void
+}
 
 interface RelativesOptions extends Pick<Audience, 'turn' | 'isLate'> {
   /** Called for each version of a member on the management cluster. */
@@ -25,7 +32,7 @@ export class Relatives implements Audience {
   constructor(
     cluster: ClusterRef,
     private readonly kind: Kind,
-    private readonly family: Family,
+    private readonly family: Membership,
     private readonly context: FeedContext,
     private readonly options: RelativesOptions,
   ) {
@@ -86,6 +93,7 @@ export class Relatives implements Audience {
   }
 
   private report(reports: readonly Report[]): void {
-    for (const [cluster, change, learned] of reports) this.context.report(cluster, this.kind, change, learned)
+    for (const [cluster, change, learned] of reports)
+      this.context.report({cluster, roles: this.clusters, kind: this.kind, change, learned})
   }
 }

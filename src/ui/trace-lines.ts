@@ -1,5 +1,6 @@
 import type {FieldChange} from '../model/field-diff.js'
 import {isRecord} from '../model/object.js'
+import {someOf} from '../model/text.js'
 import {type ChangeEntry, objectText, placeText, type TraceEntry, type WatchEntry} from '../trace/entries.js'
 import {type ChangeLayout, renderChanges} from './field-changes.js'
 import type {Tone} from './style.js'
@@ -49,6 +50,20 @@ function conditionFirst(change: FieldChange): FieldChange {
   return {path: change.path, from: brief(change.from), to: brief(change.to)}
 }
 
+function wakeLines(wakes: ChangeEntry['wakes'], {paint, wide}: TraceLayout): string[] {
+  if (!wakes) return []
+  const lines = wakes
+    .filter(({keys}) => keys.length > 0)
+    .map(({reconciler, via, keys, droppedBy}) => {
+      const whom = `${reconciler} for ${someOf(keys, wide ? keys.length : undefined)}`
+      return droppedBy
+        ? paint('dim', oneLine(`· dropped by the filter "${droppedBy}" of ${whom}`))
+        : paint('accent', oneLine(`» wakes ${whom} (via ${via})`))
+    })
+  // Several triggers of one reconciler can share a filter.
+  return lines.length > 0 ? [...new Set(lines)] : [paint('dim', '· wakes no reconciler')]
+}
+
 /** Lines that are safe for a terminal: the time, what happened, and below it the fields that changed. */
 export function traceLines(entry: TraceEntry, layout: TraceLayout): string[] {
   const {paint, wide} = layout
@@ -87,5 +102,6 @@ export function traceLines(entry: TraceEntry, layout: TraceLayout): string[] {
     ...renderChanges([...changes, ...(entry.noise ?? [])], {paint, width: wide ? undefined : width}).map(
       (line) => INDENT + line,
     ),
+    ...wakeLines(entry.wakes, layout).map((line) => INDENT + line),
   ]
 }

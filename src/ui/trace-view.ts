@@ -1,7 +1,7 @@
 import {once} from 'node:events'
 import {formatDuration} from '../model/duration.js'
 import {counted, someOf} from '../model/text.js'
-import type {Analysis, Summary, WatchSummary} from '../trace/analysis.js'
+import type {Analysis, ReconcilerSummary, Summary, WatchSummary} from '../trace/analysis.js'
 import {isChange, placeText, type TraceEntry} from '../trace/entries.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Column} from './table.js'
@@ -31,6 +31,14 @@ const WATCH_COLUMNS: readonly Column<WatchSummary>[] = [
   },
 ]
 
+const RECONCILER_COLUMNS: readonly Column<ReconcilerSummary>[] = [
+  {title: 'RECONCILER', cell: ({reconciler}) => reconciler},
+  {title: 'EVENTS', cell: ({events}) => `${events}`},
+  {title: 'DROPPED', cell: ({dropped}) => `${dropped}`},
+  {title: 'UNMATCHED', cell: ({unmatched}) => `${unmatched}`},
+  {title: 'RECONCILES', cell: ({reconciles}) => `${reconciles}`},
+]
+
 /** The entry as the options let it be seen, or nothing. */
 export function visible(entry: TraceEntry, options: TraceViewOptions): TraceEntry | undefined {
   if (entry.type === 'WATCH') return entry.state !== 'bookmark' || options.verbose ? entry : undefined
@@ -38,6 +46,8 @@ export function visible(entry: TraceEntry, options: TraceViewOptions): TraceEntr
   if (entry.type !== 'MODIFIED') return !entry.initial || options.initial ? entry : undefined
   if (options.ignoreStatus && entry.changes.every(({path}) => /^status\b(?!-)/.test(path))) return undefined
   if (options.verbose || options.format === 'wide') return entry
+  // That a heartbeat wakes a reconciler, or is dropped, is just what was asked.
+  if (entry.changes.length === 0 && entry.wakes?.length) return entry
   return entry.changes.length > 0 ? {...entry, noise: undefined} : undefined
 }
 
@@ -100,13 +110,10 @@ export class TraceView {
       `Summary of ${formatDuration(summary.durationMs)}: ${added} added, ${modified} modified${noise}, ${deleted} deleted.`,
     )
     if (writers.length > 0) this.printProse(`Writes: ${someOf(writers, 6)}.`)
-    if (watches.length > 0) {
+    this.printWatches(watches)
+    if (summary.reconcilers?.length) {
       output.print('')
-      output.table(
-        WATCH_COLUMNS,
-        watches.toSorted((a, b) => ROLES.indexOf(a.cluster) - ROLES.indexOf(b.cluster)),
-        format,
-      )
+      output.table(RECONCILER_COLUMNS, summary.reconcilers, format)
     }
     output.print(
       `\n${findings.length > 0 ? output.paint('bad', `${counted(findings.length, 'finding')}:`) : 'No findings.'}`,
@@ -115,6 +122,24 @@ export class TraceView {
     for (const {finding, message} of shown) this.printProse(`${finding}: ${message}`, '  ')
     if (shown.length < findings.length)
       output.print(`  and ${findings.length - shown.length} more, which -o wide shows.`)
+  }
+
+  /** Only `-o wide` lists the watches to which nothing happened. */
+  private printWatches(watches: readonly WatchSummary[]): void {
+    const {format} = this.options
+    const eventful = watches.filter(
+      ({state, connects, gaps}) => state !== 'watching' || connects > 1 || gaps > 0,
+    )
+    const calm = watches.length - eventful.length
+    if (calm > 0) this.printProse(`${counted(calm, 'watch', 'watches')} ran undisturbed.`)
+    const rows = format === 'wide' ? watches : eventful
+    if (rows.length === 0) return
+    this.output.print('')
+    this.output.table(
+      WATCH_COLUMNS,
+      rows.toSorted((a, b) => ROLES.indexOf(a.cluster) - ROLES.indexOf(b.cluster)),
+      format,
+    )
   }
 
   private printProse(text: string, indent = ''): void {

@@ -1,3 +1,4 @@
+import {join} from 'node:path'
 import {afterAll, beforeAll, describe, expect, onTestFinished, test} from 'vitest'
 import {capk, startCapk, startClusters, startFaultProxy} from '../support/index.js'
 import {changesOf, entriesOf} from '../support/watching.js'
@@ -280,4 +281,102 @@ describe('--related', () => {
       stderr: 'Machine default/typo does not exist. Waiting for it to appear.\n',
     })
   })
+})
+
+describe('--reconcilers', () => {
+  const blue = () => tenant('wake', 'blue')
+  const wakesOf = (run, kind) =>
+    changesOf(run)
+      .filter((change) => change.kind === kind)
+      .map(({wakes}) =>
+        wakes
+          .filter(({keys}) => keys.length > 0)
+          .map(
+            ({reconciler, keys, via, droppedBy}) => `${reconciler} ${keys} ${droppedBy ? 'dropped' : via}`,
+          ),
+      )
+  const beating = (time) =>
+    node('pooled', {
+      spec: {providerID: 'kubevirt://pooled'},
+      status: {conditions: [{type: 'Ready', status: 'True', lastHeartbeatTime: time}]},
+    })
+
+  beforeAll(async () => {
+    const {cluster, provider, infraSecret, kubeconfig, machine} = blue()
+    const template = {spec: machine('pool').machine.spec}
+    const pool = object(`${CAPI}/v1beta2`, 'MachinePool', 'wake', 'pool', {
+      spec: {clusterName: 'blue', providerIDList: ['kubevirt://pooled'], template},
+    })
+    const machines = ['m-0', 'm-1'].flatMap((name) => [machine(name).machine, machine(name).provider])
+    await world.management.apply([cluster, provider, infraSecret, kubeconfig(), pool, ...machines])
+  })
+
+  test('tells whom each change would wake, through which index, and what a filter drops, without writing', async () => {
+    const {management, infra, workload} = world
+    const marks = [management, infra, workload].map((cluster) => cluster.mark())
+    const file = join(world.folder, 'wakes.trace')
+    const {run, watches} = startTrace(`--reconcilers -n wake --record ${file}`)
+    await watches('infra', 'secrets')
+    await watches('workload', 'nodes')
+
+    const {cluster, machine} = blue()
+    await infra.apply([machine('m-0').vmi, machine('stranger').vmi])
+    await workload.apply([beating('2026-01-01T00:00:00Z'), beating('2026-01-01T00:00:10Z')])
+    await management.apply([
+      {...cluster, status: {phase: 'Pending'}},
+      {...cluster, spec: {...cluster.spec, paused: true}},
+    ])
+    await expect.poll(() => changesOf(run).length).toBe(7)
+
+    expect(wakesOf(run, 'VirtualMachineInstance')).toEqual([['kubevirt-machine wake/m-0 name'], []])
+    expect(wakesOf(run, 'Node')).toEqual([
+      ['machine-pool wake/pool provider ID'],
+      ['machine-pool wake/pool provider ID'],
+      ['machine-pool wake/pool dropped'],
+    ])
+    const members = [
+      'kubevirt-cluster wake/blue',
+      'kubevirt-machine wake/m-0,wake/m-1',
+      'machine-node wake/m-0,wake/m-1',
+      'machine-pool wake/pool',
+    ]
+    expect(wakesOf(run, 'Cluster')).toEqual(
+      ['dropped', 'cluster'].map((how) => members.map((whom) => `${whom} ${how}`)),
+    )
+    const {reconcilers} = entriesOf(await run.stop()).at(-1)
+    expect(reconcilers).toContainEqual({
+      reconciler: 'machine-pool',
+      events: 5,
+      dropped: 2,
+      unmatched: 0,
+      reconciles: 3,
+    })
+    expect(reconcilers).toContainEqual({
+      reconciler: 'kubevirt-machine',
+      events: 7,
+      dropped: 3,
+      unmatched: 2,
+      reconciles: 3,
+    })
+    for (const [at, server] of [management, infra, workload].entries())
+      expect(await server.product.writes(marks[at])).toEqual([])
+
+    const {stdout} = await capk(['trace', '--replay', file])
+    expect(stdout).toContain('» wakes machine-pool for wake/pool (via provider ID)')
+    expect(stdout).toMatch(/dropped by the filter ".*heartbeat" of machine-pool for wake\/pool/)
+    expect(stdout).toMatch(
+      /RECONCILER +EVENTS +DROPPED +UNMATCHED +RECONCILES\n[\s\S]*machine-pool +5 +2 +0 +3/,
+    )
+  })
+
+  test.each(['kubevirtmachine/m-1', 'machine/m-1 --related'])(
+    'with %s, keeps to what concerns that object',
+    async (args) => {
+      const {run, watches} = startTrace(`${args} --reconcilers -n wake`)
+      await watches('infra', 'virtualmachines.kubevirt.io')
+      const marked = (vm) => ({...vm, metadata: {...vm.metadata, annotations: {args}}})
+      await world.infra.apply(['m-0', 'm-1'].map((name) => marked(blue().machine(name).vm)))
+      await expect.poll(() => wakesOf(run, 'VirtualMachine')).toEqual([['kubevirt-machine wake/m-1 name']])
+    },
+  )
 })
