@@ -1,4 +1,5 @@
 import {setTimeout as sleep} from 'node:timers/promises'
+import {unlessAborted} from '../kube/abort.js'
 import {Failure} from '../model/failure.js'
 
 const POLL_MS = 50
@@ -13,7 +14,7 @@ export async function until<T>(
   const deadline = performance.now() + PATIENCE_MS
   while (performance.now() < deadline) {
     signal?.throwIfAborted()
-    const result = await check()
+    const result = await unlessAborted(Promise.resolve(check()), signal)
     if (result !== undefined && result !== false) return result
     await sleep(POLL_MS)
   }

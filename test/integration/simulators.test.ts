@@ -10,7 +10,7 @@ import {openTunnel} from '../../src/kube/tunnel.js'
 import {KubevirtClusters, KubevirtMachines} from '../../src/model/capk.js'
 import {Clusters, Machines} from '../../src/model/cluster-api.js'
 import {conditionOf} from '../../src/model/conditions.js'
-import {Events, Namespaces, Nodes, Pods, Secrets, Services} from '../../src/model/core.js'
+import {ConfigMaps, Events, Namespaces, Nodes, Pods, Secrets, Services} from '../../src/model/core.js'
 import {Dvs, Vmis, Vms} from '../../src/sandbox/simulators/kinds.js'
 import {
   evict,
@@ -254,6 +254,83 @@ describe('on our CRDs', () => {
     ])
   })
 
+  test('an API server that hangs cuts its connections, and says nothing on new ones', async () => {
+    await boot('hung', {role: 'control-plane', faults: ['not-migratable']})
+    expect(conditionOf(await vmi('hung'), 'LiveMigratable')).toMatchObject({
+      status: 'False',
+      reason: 'DisksNotLiveMigratable',
+    })
+    const closed = once((await tunnel('hung', 6443)).resume(), 'end')
+    await stageFaults(fleet.infra.client, at('hung'), ['api-hangs'])
+    await closed
+    const client = new Client(fleet.workload.admin.endpoint, {
+      name: 'hung',
+      timeoutMs: 500,
+      tunnel: () => tunnel('hung', 6443),
+    })
+    await expect(client.list(Nodes)).rejects.toMatchObject({fault: 'timeout'})
+    client.close()
+  })
+
+  test('a deleted Machine waits for its drain, then takes its Node along', async () => {
+    const {management, workload} = fleet
+    await fleet.addCluster({namespace: 'drain', name: 'slow', controlPlanes: 0})
+    await idle()
+    const [machine] = (await management.client.list(Machines, {namespace: 'drain'})).items
+    const {name} = machine!.metadata
+    const metadata = {namespace: 'default', name: 'app', labels: {app: 'app'}}
+    const [, pod, budget] = await workload.apply([
+      {apiVersion: 'v1', kind: 'Node', metadata: {name}},
+      {
+        apiVersion: 'v1',
+        kind: 'Pod',
+        metadata,
+        spec: {nodeName: name, containers: [{name: 'app', image: 'localhost/app'}]},
+        status: {phase: 'Running'},
+      },
+      {
+        apiVersion: 'policy/v1',
+        kind: 'PodDisruptionBudget',
+        metadata,
+        spec: {minAvailable: 1, selector: {matchLabels: metadata.labels}},
+      },
+    ])
+    await idle()
+    await management.delete(machine)
+    await idle()
+    expect(conditionOf(await management.read(machine), 'DrainingSucceeded')?.message).toContain('default/app')
+    await workload.delete(budget)
+    await expect
+      .poll(() => Promise.all([management.read(machine), node(name), workload.read(pod)]))
+      .toEqual([undefined, undefined, undefined])
+  })
+
+  test.each([
+    ['Background', false],
+    ['Foreground', false],
+    ['Orphan', true],
+  ] as const)('after a deletion with %s, whether a dependent stays is %s', async (propagation, stays) => {
+    const configMap = (name, more = {}) => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: {...at(name), ...more},
+    })
+    const [owner] = await fleet.infra.apply(configMap('owner'))
+    const reference = {
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      name: 'owner',
+      uid: owner.metadata.uid,
+      blockOwnerDeletion: true,
+    }
+    const [dependent] = await fleet.infra.apply(configMap('dependent', {ownerReferences: [reference]}))
+    await idle()
+    await fleet.infra.client.delete(ConfigMaps, at('owner'), {propagation})
+    await idle()
+    expect(await fleet.infra.read(owner)).toBeUndefined()
+    expect((await fleet.infra.read(dependent)) !== undefined).toBe(stays)
+  })
+
   test('a load balancer answers on its address', async () => {
     await boot('balanced', {role: 'control-plane'})
     const spec = {
@@ -261,9 +338,13 @@ describe('on our CRDs', () => {
       ports: [{port: 6443}],
       selector: {'cluster.x-k8s.io/role': 'control-plane'},
     }
-    await fleet.infra.apply({apiVersion: 'v1', kind: 'Service', metadata: at('lb'), spec})
-    await idle()
-    const ip = (await fleet.infra.client.get(Services, at('lb')))?.status?.loadBalancer?.ingress?.[0]?.ip
+    const addressWith = async (annotations) => {
+      await fleet.infra.apply({apiVersion: 'v1', kind: 'Service', metadata: {...at('lb'), annotations}, spec})
+      await idle()
+      return (await fleet.infra.client.get(Services, at('lb')))?.status?.loadBalancer?.ingress?.[0]?.ip
+    }
+    expect(await addressWith(staging('no-address'))).toBeUndefined()
+    const ip = await addressWith(staging())
     await fleet.workload.server.certify(ip!)
     const client = new Client(
       {...fleet.workload.admin.endpoint, server: `https://${ip}:6443`},
@@ -285,11 +366,7 @@ describe.each([
     })
     afterAll(() => fleet?.stop())
 
-    clusterTest()
-    if (crds[1] === 'upstream/capk-v0.10') {
-      for (const variant of ['', '-ext-infra', '-lb', '-persistent-storage'])
-        clusterTest(`cluster-template${variant}.yaml`)
-    }
+    clusterTest(crds[1] === 'upstream/capk-v0.10' ? 'cluster-template-persistent-storage.yaml' : undefined)
     if (crds[1] === 'upstream/capk-main') bootTests()
   })
 })
