@@ -67,6 +67,7 @@ export async function runPass(context: Context, input: Input, options: PassOptio
   const seen = await survey(context, targets, inventory.places, catalog)
   const verdict = await judge(context, targets, seen, inventory)
   const notices = [
+    ...input.notices,
     ...unprovenNotices(context, seen),
     ...(await unadoptedNotices(context, verdict.steps, catalog)),
   ]

@@ -3,7 +3,7 @@ import type {Failure} from '../model/failure.js'
 import type {FieldChange} from '../model/field-diff.js'
 import {maskedChanges} from '../model/masking.js'
 import {sameJson} from '../model/merge-patch.js'
-import type {AnyObject} from '../model/object.js'
+import {type AnyObject, keyOf} from '../model/object.js'
 import {
   installersOf,
   isInstaller,
@@ -22,7 +22,14 @@ import type {Finding, Step} from './step.js'
 import type {Target} from './targets.js'
 import {warningsFor} from './warnings.js'
 
-function changesBetween(before: AnyObject | undefined, after: AnyObject | undefined): FieldChange[] {
+const MOST_REREADS = 3
+
+function changesBetween(
+  before: AnyObject | undefined,
+  after: AnyObject | undefined,
+  withStatus = false,
+): FieldChange[] {
+  if (withStatus) return maskedChanges(before, after)
   return maskedChanges({...before, status: undefined}, {...after, status: undefined})
 }
 
@@ -93,7 +100,12 @@ async function dryRunAdoption(
 }
 
 /** Lets the server say what applying would do. Throws its refusal. */
-export async function rehearse(context: Context, target: Target, live: AnyObject | undefined): Promise<Step> {
+export async function rehearse(
+  context: Context,
+  target: Target,
+  live: AnyObject | undefined,
+  rereads = MOST_REREADS,
+): Promise<Step> {
   if (!live) {
     await dryRun(context, target)
     return {target, ...creation(context, target)}
@@ -107,11 +119,21 @@ export async function rehearse(context: Context, target: Target, live: AnyObject
   const [before, after] = needsDigits
     ? await readExactly(context, target, {dryRun: true, force})
     : [live, result]
-  const changes = changesBetween(before, after)
-  const ownsSame = sameJson(
-    appliedEntry(live, fieldManager)?.fieldsV1,
-    appliedEntry(result, fieldManager)?.fieldsV1,
-  )
+  const [owned, toOwn] = [live, result].map((object) => appliedEntry(object, fieldManager)?.fieldsV1)
+  // Only a kind without a status subresource takes its status from the input.
+  const changes = changesBetween(before, after, toOwn?.['f:status'] !== undefined)
+  if (
+    changes.length > 0 &&
+    rereads > 0 &&
+    result.metadata.resourceVersion !== live.metadata.resourceVersion
+  ) {
+    // Somebody wrote between the read and the dry run, and their change must not pass for ours.
+    const fresh = await context.client.get(target.resource, keyOf(live), {signal: context.signal})
+    const isSameMember = fresh?.metadata.labels?.[PART_OF] === live.metadata.labels?.[PART_OF]
+    if (fresh && fresh.metadata.uid === live.metadata.uid && isSameMember)
+      return rehearse(context, target, fresh, rereads - 1)
+  }
+  const ownsSame = sameJson(owned, toOwn)
   const outcome = changes.length > 0 || isAdoption || !ownsSame ? 'configured' : 'unchanged'
   const seized = taken.filter(({manager}) => !(isAdoption && isInstaller(manager)))
   const message = [

@@ -1,4 +1,5 @@
 import {Failure, sentence} from '../model/failure.js'
+import type {FieldChange} from '../model/field-diff.js'
 import {keyText} from '../model/object.js'
 import {counted} from '../model/text.js'
 import type {Item, Report} from '../provider/report.js'
@@ -25,7 +26,7 @@ function isUnready({readiness}: Item): boolean {
 
 function messageOf(item: Item): string {
   const {message, changes, outcome, readiness, warnings} = item
-  const fields = outcome === 'configured' && changes.length > 0 ? counted(changes.length, 'field') : ''
+  const fields = outcome === 'configured' && changes.length > 0 ? counted(changes.length, 'change') : ''
   const topics = new Set(
     outcome === 'configured' ? warnings.map((warning) => warning.replace(/:.*/s, '').toLowerCase()) : [],
   )
@@ -49,6 +50,18 @@ function columnsFor(items: readonly Item[]): Column<Item>[] {
   ]
 }
 
+/** `schema[v1].spec.disks[].size (type)`: a CRD's field as its users know it, and then the schema's keyword. */
+function inSchemaTerms(change: FieldChange): FieldChange {
+  const [, version, rest = ''] =
+    /^spec\.versions\[name=(.+?)\]\.schema\.openAPIV3Schema(.*)$/s.exec(change.path) ?? []
+  if (version === undefined) return change
+  const field = rest.replace(
+    /\.properties(\.[\w-]+)|(\.items)(?=\.|$)|\.(.+)/gs,
+    (_, name, items, keyword) => (keyword ? ` (${keyword})` : items ? '[]' : name),
+  )
+  return {...change, path: `schema[${version}]${field}`}
+}
+
 function diffLines(item: Item, {paint, width}: Output): string[] {
   const {outcome, kind, namespace, name, message, warnings, changes} = item
   const title = oneLine(`${kind} ${keyText({namespace: namespace ?? undefined, name})}`)
@@ -58,7 +71,10 @@ function diffLines(item: Item, {paint, width}: Output): string[] {
     ...warnings.flatMap((warning) =>
       wrapped(warning).map((line, at) => paint('warn', `${at ? ' ' : '!'} ${line}`)),
     ),
-    ...renderChanges(changes, {paint, width: width && width - 2}),
+    ...renderChanges(kind === 'CustomResourceDefinition' ? changes.map(inSchemaTerms) : changes, {
+      paint,
+      width: width && width - 2,
+    }),
   ]
   return [
     `${paint(TONES[outcome], outcome)} ${paint('strong', title)}`,

@@ -6,6 +6,7 @@ import {
   lineBreaksIn,
   MOST_LEVELS,
   type Origin,
+  originText,
   type SourceText,
   TOO_DEEP,
 } from './faults.js'
@@ -19,6 +20,7 @@ export interface Document {
 export interface ParseContext {
   readonly faults: Faults
   readonly allowance: Allowance
+  readonly notices: string[]
   /** The line that the user sees, where substitution has moved it. */
   originalLine?(line: number): number
 }
@@ -31,7 +33,8 @@ class Unreadable extends Error {}
 
 /** Cuts at the `---` lines, so that a broken document does not hide the faults of the next. */
 function splitYaml(text: string): string[] {
-  return text.split(/(?<=\n)(?=---(?:\s|$))/)
+  // Files that were joined with `cat` keep their byte-order marks.
+  return text.replaceAll('\n\ufeff', '\n').split(/(?<=\n)(?=---(?:\s|$))/)
 }
 
 /** Cuts `{…}{…}`, as jq prints it. Text that only starts like JSON stays whole. */
@@ -135,13 +138,17 @@ function* unlisted(value: unknown, line: number, lines: Map<unknown, number>): G
 
 /** Every document of a YAML or JSON text, with Lists unpacked. */
 export function parseDocuments({name, text}: SourceText, context: ParseContext): Document[] {
-  const {faults, allowance, originalLine = (line) => line} = context
+  const {faults, allowance, notices, originalLine = (line) => line} = context
   const documents: Document[] = []
   let firstLine = 1
   for (const part of splitYaml(text).flatMap(splitJson)) {
     const originAt = (line: number): Origin => ({source: name, line: originalLine(firstLine + line)})
     const content = part.replace(/^---/, '').search(CONTENT)
     const start = lineBreaksIn(part.replace(/^---/, '').slice(0, Math.max(0, content)))
+    if ((part.match(/^kind:/gm)?.length ?? 0) > 1)
+      notices.push(
+        `${originText(originAt(start))}: this document has more than one kind, and the last wins. Is a --- missing?`,
+      )
     try {
       const lines = new Map<unknown, number>()
       for (const raw of content < 0 ? [] : load(part, lines)) {

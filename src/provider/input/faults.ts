@@ -1,7 +1,7 @@
 import {BadInput, sentence} from '../../model/failure.js'
 import {counted} from '../../model/text.js'
 
-/** Cluster API's core provider is 1.2 MB, 40 levels deep. */
+/** Cluster API's core provider is 1.2 MB. */
 export const MOST_BYTES = 64 * 2 ** 20
 export const MOST_LEVELS = 200
 export const TOO_LARGE = `expands to more than ${MOST_BYTES / 2 ** 20} MiB, which is the limit`

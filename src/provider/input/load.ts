@@ -99,7 +99,12 @@ export class InputLoader {
       .flatMap((source) => {
         const filled = substitution?.fill(source)
         if (!filled) notices.push(...placeholderNotices(source))
-        return parseDocuments(filled ?? source, {faults, allowance, originalLine: filled?.originalLine})
+        return parseDocuments(filled ?? source, {
+          faults,
+          allowance,
+          notices,
+          originalLine: filled?.originalLine,
+        })
       })
       .flatMap((document) => toManifest(document, faults) ?? [])
     substitution?.reportUnset()

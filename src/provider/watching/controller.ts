@@ -9,7 +9,7 @@ import type {Input, InputOptions} from '../input/load.js'
 import type {Pass} from '../pass.js'
 import {exitOf, type Report} from '../report.js'
 import {DriftWatch, type WatchOptions} from './drift.js'
-import {watchSources} from './sources.js'
+import {type IsSettled, watchSources} from './sources.js'
 
 /** Lets the events of one edit share a pass. */
 const GATHERING_MS = 50
@@ -55,12 +55,12 @@ export class Controller {
   /** Throws only at the start, where bad input or a cluster out of reach is most likely a mistake. */
   async run(): Promise<void> {
     const {options, counts} = this
-    await watchSources(this.client, this.sources, this.watchOptions(true))
+    const isSettled = await watchSources(this.client, this.sources, this.watchOptions(true))
     let input = await options.load()
     const context = await options.contextFor(input)
     const drift = new DriftWatch(this.client, context.set, this.watchOptions(false))
     for (let causes = ['the start']; !options.signal.aborted; causes = await this.nextCauses()) {
-      input = (this.isInputStale && (await this.reload())) || input
+      input = (this.isInputStale && (await this.reload(isSettled))) || input
       counts.passes++
       drift.hold()
       const pass = await options.pass(context, input).catch((error: unknown) => {
@@ -80,10 +80,12 @@ export class Controller {
   }
 
   /** A broken edit leaves the last good input in force. */
-  private async reload(): Promise<Input | undefined> {
+  private async reload(isSettled: IsSettled): Promise<Input | undefined> {
     this.isInputStale = false
     try {
-      return await this.options.load()
+      const input = await this.options.load()
+      // A file that is being written again will be announced again.
+      return (await isSettled()) ? input : undefined
     } catch (error) {
       this.complain(error, ' The last good input stays in force.')
       if (error instanceof Failure && error.exit !== Exit.usage) this.isInputStale = this.needsRetry = true

@@ -11,13 +11,16 @@ import {fingerprint, follow, type WatchOptions} from './drift.js'
 /** Looking beats file events, which miss an editor's rename and the link swap of a mounted ConfigMap. */
 const FILE_POLL_MS = 250
 
+/** Whether the files are still as they were when their last change was announced. */
+export type IsSettled = () => Promise<boolean>
+
 async function filesVersion({paths, recursive, variables}: InputOptions): Promise<string> {
   const files = [...(await listFiles(paths, recursive, new Faults())), ...(variables?.files ?? [])]
   return (await Promise.all(files.map(versionOf))).join('\n')
 }
 
 /** A change counts once the files have stood still for a poll, so that half a save is not applied. */
-async function watchFiles(input: InputOptions, {signal, onEvent}: WatchOptions): Promise<void> {
+async function watchFiles(input: InputOptions, {signal, onEvent}: WatchOptions): Promise<IsSettled> {
   let announced = await filesVersion(input)
   const poll = async (): Promise<void> => {
     for (let previous = announced; !signal.aborted; ) {
@@ -31,6 +34,7 @@ async function watchFiles(input: InputOptions, {signal, onEvent}: WatchOptions):
     }
   }
   void poll()
+  return async () => (await filesVersion(input)) === announced
 }
 
 function watchConfigMaps(client: Client, choice: ConfigMapChoice, options: WatchOptions): Promise<void> {
@@ -57,9 +61,7 @@ export async function watchSources(
   client: Client,
   input: InputOptions,
   options: WatchOptions,
-): Promise<void> {
-  await Promise.all([
-    watchFiles(input, options),
-    input.configMap && watchConfigMaps(client, input.configMap, options),
-  ])
+): Promise<IsSettled> {
+  if (input.configMap) await watchConfigMaps(client, input.configMap, options)
+  return watchFiles(input, options)
 }

@@ -1,5 +1,5 @@
 import {resourceOf} from '../../../src/sandbox/apply.js'
-import {capk, type TestCluster} from '../../support/index.js'
+import {capk, kubectl, type TestCluster} from '../../support/index.js'
 
 export const RBAC = 'rbac.authorization.k8s.io'
 export const PART_OF = 'applyset.kubernetes.io/part-of'
@@ -100,6 +100,17 @@ export const asText = (objects: object[] | string) =>
 /** `{'ConfigMap/a': 'created'}`. */
 export const outcomes = ({items}) =>
   Object.fromEntries(items.map(({kind, name, outcome}) => [`${kind}/${name}`, outcome]))
+
+export const item = ({json}, name: string) => json.items.find((candidate) => candidate.name === name)
+
+/** Runs kubectl on the objects. */
+export async function asAdmin(cluster: TestCluster, args: string[], objects: object[] | string) {
+  const {code, stderr} = await kubectl([...args, '-f', '-'], {
+    kubeconfig: cluster.admin,
+    input: asText(objects),
+  })
+  if (code !== 0) throw new Error(stderr)
+}
 
 let scenes = 0
 

@@ -1,0 +1,108 @@
+// `kubectl capk apply` beside `kubectl apply --server-side`, whole processes, on one real API server.
+import {readFileSync, writeFileSync} from 'node:fs'
+import {join} from 'node:path'
+import {componentsOf} from '../src/provider/input/config-maps.js'
+import {Faults} from '../src/provider/input/faults.js'
+import {Substitution} from '../src/provider/input/substitution.js'
+import {
+  capk,
+  kubectl,
+  parseObjects,
+  startClusters,
+  upstreamMissing,
+  upstreamPath,
+} from '../test/support/index.js'
+import {interleaved, report} from './measure.js'
+
+const OBJECTS = 500
+const ROUNDS = 5
+const PAIRS = {
+  CAPK: ['capk-v0.10.5', 'capk-v0.11.2'],
+  'Cluster API': ['cluster-api-v1.13.5', 'cluster-api-v1.14.0'],
+  OpenShift: ['openshift-4.20-core-configmap', 'openshift-4.21-core-configmap-zstd'],
+}
+
+async function succeeding(run: ReturnType<typeof capk>) {
+  const {code, stdout, stderr} = await run
+  if (code !== 0) throw new Error(`Exit ${code}: ${stderr}${stdout}`)
+}
+
+function compare(what: string, times: {ours: number; theirs: number}) {
+  const {ours, theirs} = times
+  report(what, `${ours.toFixed(0)} ms, kubectl ${theirs.toFixed(0)} ms: ${(ours / theirs).toFixed(2)}×`)
+}
+
+async function configMaps() {
+  const {cluster, folder, stop} = await startClusters({cluster: {}})
+  try {
+    const file = join(folder, 'maps.yaml')
+    const map = (at: number) =>
+      `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: map-${at}\ndata:\n  index: "${at}"\n  text: ${'x'.repeat(100)}\n`
+    writeFileSync(file, Array.from({length: OBJECTS}, (_, at) => map(at)).join('---\n'))
+    const namespaces = Array.from({length: ROUNDS + 1}, (_, round) => [
+      `ours-${round}`,
+      `theirs-${round}`,
+    ]).flat()
+    await cluster.apply(namespaces.map((name) => ({apiVersion: 'v1', kind: 'Namespace', metadata: {name}})))
+    // This account is not audited, since the log would slow the server.
+    const rivals = (kubeconfig = cluster.admin) => ({
+      ours: (round: number) =>
+        succeeding(capk(['apply', '-f', file, '-n', `ours-${round}`, '--set-name', 'bench'], {kubeconfig})),
+      theirs: (round: number) =>
+        succeeding(kubectl(['apply', '--server-side', '-f', file, '-n', `theirs-${round}`], {kubeconfig})),
+    })
+    const counted = async (run: 'ours' | 'theirs') => {
+      const mark = cluster.mark()
+      await rivals(cluster.product)[run](ROUNDS)
+      return (await cluster.product.requests(mark)).length
+    }
+    // Counting also warms kubectl's discovery cache.
+    for (const what of ['first', 'repeated'])
+      report(`Requests of a ${what} apply`, `${await counted('ours')}, kubectl ${await counted('theirs')}`)
+    compare(`First apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
+    compare(`Repeated apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
+  } finally {
+    await stop()
+  }
+}
+
+/** kubectl can neither unpack nor substitute, so it is handed a release with both done. */
+function plainRelease(text: string, isConfigMap: boolean): string {
+  const faults = new Faults()
+  const source = isConfigMap ? componentsOf(parseObjects(text)[0], faults)! : {name: 'release', text}
+  return new Substitution(new Map(), faults).fill(source).text
+}
+
+async function provider(name: string, releases: string[]) {
+  const options = {crds: ['upstream/cert-manager' as const]}
+  const world = await startClusters({ours: options, theirs: options})
+  try {
+    const isConfigMap = name === 'OpenShift'
+    const plain = join(world.folder, 'plain.yaml')
+    await world.theirs.apply({apiVersion: 'v1', kind: 'Namespace', metadata: {name: 'openshift-cluster-api'}})
+    for (const [at, release] of releases.entries()) {
+      const file = upstreamPath('providers', `${release}.yaml`)
+      const text = readFileSync(file, 'utf8')
+      writeFileSync(plain, plainRelease(text, isConfigMap))
+      if (isConfigMap) await world.ours.apply(text)
+      const source = isConfigMap
+        ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
+        : ['-f', file, '--substitute']
+      const rivals = {
+        ours: () => succeeding(capk(['apply', ...source, '--prune'], {kubeconfig: world.ours.admin})),
+        theirs: () =>
+          succeeding(kubectl(['apply', '--server-side', '-f', plain], {kubeconfig: world.theirs.admin})),
+      }
+      compare(`${name}: ${at === 0 ? 'install' : 'upgrade'} (one run)`, await interleaved(1, rivals))
+      if (at === 1) compare(`${name}: repeat`, await interleaved(3, rivals))
+    }
+  } finally {
+    await world.stop()
+  }
+}
+
+export default async function () {
+  await configMaps()
+  if (upstreamMissing) report('Real providers', 'skipped: their manifests are not here')
+  else for (const [name, releases] of Object.entries(PAIRS)) await provider(name, releases)
+}
