@@ -38,7 +38,7 @@ const SECRET_WORD = new RegExp(
     String.raw`(?<=--[\w-]{0,32}(?:${SECRET_NAME}) )[^\s-]\S*`,
     String.raw`(?<=(?:${SECRET_NAME})(?:=|":\s?))(?:"[^"\n]*"|\S+)`,
     String.raw`(?<=^[ \t-]{0,32}[\w.-]{0,32}(?:${SECRET_NAME})(?::| =) )\S.*`,
-    String.raw`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+`,
+    String.raw`(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+`,
   ].join('|'),
   'gim',
 )

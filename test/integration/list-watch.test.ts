@@ -6,7 +6,7 @@ import {ConfigMaps} from '../../src/model/core.js'
 import {listWatch} from '../../src/watch/list-watch.js'
 import {Store} from '../../src/watch/store.js'
 import {startClusters, startFaultProxy} from '../support/index.js'
-import {customKind, startHttp1Relay} from '../support/watching.js'
+import {configMap, customKind, startHttp1Relay} from '../support/watching.js'
 
 let world
 let cluster
@@ -16,12 +16,6 @@ beforeAll(async () => {
 })
 afterAll(() => world?.stop())
 
-const configMap = (namespace, name, data = {}) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: {namespace, name},
-  data,
-})
 const machine = (namespace, name) => ({
   apiVersion: 'cluster.x-k8s.io/v1beta2',
   kind: 'Machine',

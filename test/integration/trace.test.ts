@@ -12,7 +12,7 @@ import {
   startFaultProxy,
   tmuxMissing,
 } from '../support/index.js'
-import {changesOf, customKind, entriesOf, startHttp1Relay, statesOf} from '../support/watching.js'
+import {changesOf, configMap, customKind, entriesOf, startHttp1Relay, statesOf} from '../support/watching.js'
 
 const widgets = customKind('Widget')
 let world
@@ -24,12 +24,6 @@ beforeAll(async () => {
 })
 afterAll(() => world?.stop())
 
-const configMap = (namespace, name, data = {}) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: {namespace, name},
-  data,
-})
 const patch = async (object, change, fieldManager = 'tester', subresource?) =>
   cluster.client.patch(await resourceOf(cluster.client, object), object.metadata, change, {
     fieldManager,

@@ -5,6 +5,13 @@ import {listen} from '../../src/sandbox/servers/ports.js'
 import type {Account} from './account.js'
 import type {Running} from './cli.js'
 
+export const configMap = (namespace, name, data = {}) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: {namespace, name},
+  data,
+})
+
 /** A custom kind that takes any spec and status. Each `edition` is another schema. */
 export function customKind(kind: string, {edition = 1, version = 'v1'} = {}) {
   const group = 'example.com'

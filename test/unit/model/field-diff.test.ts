@@ -132,6 +132,13 @@ describe('masking', () => {
     expect(after).toEqual(holding('hunter-two'))
   })
 
+  test('finds a JWT, also after a megabyte of text that only starts like one', () => {
+    const filler = 'eyJ-'.repeat(250_000)
+    expect(maskSecrets({note: `${filler} eyJhbGciOiJS.eyJzdWIiOiJh.c2ln`}).note.replace(filler, '')).toBe(
+      ' ***',
+    )
+  })
+
   test('leaves alone what only names or describes a secret', () => {
     const object = {
       metadata: {name: 'worker.17a2b3c4d5e6f7a8', labels: {token: 'yes'}},
