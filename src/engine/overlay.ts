@@ -20,7 +20,12 @@ export function project(action: Action, current: KubeObject | undefined, now: Da
   if (action.verb === 'create') {
     const {group, versions, kind} = action.resource
     const metadata = {...action.body.metadata, uid: `projected ${refId(action)}`, generation: 1}
-    return {apiVersion: apiVersionOf(group, versions[0]), kind, ...action.body, metadata}
+    return {
+      apiVersion: apiVersionOf(group, versions[0]),
+      kind,
+      ...applyMergePatch(action.body, action.defaults ?? {}),
+      metadata,
+    }
   }
   const before = current ?? action.seen
   const change = action.verb === 'patch' ? action.patch : {metadata: {deletionTimestamp: timestamp(now)}}

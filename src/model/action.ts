@@ -26,7 +26,12 @@ interface Intent extends ObjectRef {
 /** A write. All but `create` hold the object as it was seen, and fail if it is no longer that. */
 export type Action = Intent &
   (
-    | {readonly verb: 'create'; readonly body: KubeObject}
+    | {
+        readonly verb: 'create'
+        readonly body: KubeObject
+        /** Stands in, in a dry run, for what the server would fill in. */
+        readonly defaults?: MergePatch
+      }
     | {
         readonly verb: 'patch'
         readonly seen: KubeObject
@@ -60,7 +65,7 @@ export function create<T extends KubeObject>(
   resource: Resource<T>,
   body: T,
   why: string,
-): Action {
+): Extract<Action, {verb: 'create'}> {
   return {verb: 'create', ...refTo(cluster, resource, body), body, why}
 }
 

@@ -66,3 +66,12 @@ export function pauseOf(subject: KubeObject, cluster: Seen<Cluster>): Next | und
     return paused(`Cluster ${cluster.value.metadata.name} is paused.`)
   return undefined
 }
+
+/** An object is not settled while its owner is going: its own deletion is yet to come. */
+export function awaitingDeletionOf(owner: KubeObject | undefined): Next | undefined {
+  if (!owner?.metadata.deletionTimestamp) return undefined
+  return waiting(
+    'OwnerDeleting',
+    `${owner.kind} ${owner.metadata.name} is being deleted, and Cluster API has yet to delete this.`,
+  )
+}

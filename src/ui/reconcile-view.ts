@@ -18,6 +18,8 @@ export interface ViewOptions {
 interface WriteRow {
   readonly item: Item
   readonly action: ActionItem
+  /** How many writes the row stands for. */
+  readonly times?: number
 }
 
 const OUTCOME_TONES: Readonly<Record<ItemOutcome, Tone>> = {
@@ -40,6 +42,17 @@ function targetOf({item, action}: WriteRow): string {
   const isSubject = action.cluster === 'management' && action.kind === item.kind && action.name === item.name
   if (isSubject) return action.subresource ? `its ${action.subresource}` : 'itself'
   return `${action.kind} ${keyText(action)}`
+}
+
+/** A status that is rewritten as a VM boots takes one row, with the last reason. */
+function foldedWrites(item: Item): WriteRow[] {
+  const rows: WriteRow[] = []
+  for (const action of item.actions) {
+    const isRepeat =
+      action.subresource !== undefined && rows.at(-1)?.action.subresource === action.subresource
+    rows.push({item, action, times: isRepeat ? (rows.pop()?.times ?? 1) + 1 : undefined})
+  }
+  return rows
 }
 
 /** A rival's holder and the ways on are said once, as a notice, rather than in every row. */
@@ -132,7 +145,9 @@ export class ReconcileView implements ReconcileListener {
 
   private printTables(items: readonly Item[]): void {
     const {format, dryRun, streams} = this.options
-    const writes = streams ? [] : items.flatMap((item) => item.actions.map((action) => ({item, action})))
+    const rowsOf = (item: Item): WriteRow[] =>
+      format === 'wide' ? item.actions.map((action) => ({item, action})) : foldedWrites(item)
+    const writes = streams ? [] : items.flatMap(rowsOf)
     if (writes.length > 0) this.output.table(this.writeColumns(), writes, format)
     if (writes.length > 0 || streams) this.output.print('')
     this.output.table(this.itemColumns(), items, format)
@@ -150,7 +165,11 @@ export class ReconcileView implements ReconcileListener {
       {title: 'NAMESPACE', wide: !this.options.showsNamespace, cell: ({item}) => item.namespace ?? ''},
       {title: 'FOR', cell: ({item}) => subjectOf(item)},
       ...(this.options.dryRun ? [step] : []),
-      {title: 'WRITE', cell: ({action}) => action.verb, tone: ({action}) => VERB_TONES[action.verb]},
+      {
+        title: 'WRITE',
+        cell: ({action, times}) => (times ? `${action.verb} ×${times}` : action.verb),
+        tone: ({action}) => VERB_TONES[action.verb],
+      },
       {title: 'TARGET', cell: targetOf},
       {title: 'CLUSTER', cell: ({action}) => action.cluster},
       {title: 'WHY', cell: ({action}) => action.why},

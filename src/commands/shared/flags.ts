@@ -27,7 +27,7 @@ export const verboseFlag = {
   verbose: Flags.boolean({
     char: 'v',
     summary: 'Log each request on stderr, without credentials',
-    helpGroup: 'GLOBAL',
+    helpGroup: 'CONNECTION',
   }),
 }
 

@@ -55,7 +55,7 @@ export function planLoadBalancer(
       'the cluster has no Service for its API servers',
     )
     return {
-      actions: [action],
+      actions: [{...action, defaults: {spec: {clusterIP: '<cluster IP>'}}}],
       obstacle: waiting('WaitingForService', `${name} does not exist yet.`, {on: action}),
     }
   }

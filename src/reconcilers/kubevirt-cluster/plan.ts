@@ -1,3 +1,4 @@
+import {hostPortText} from '../../kube/endpoint.js'
 import {addFinalizer, refTo, releaseFinalizer, remove} from '../../model/action.js'
 import {CLUSTER_FINALIZER, isExternallyManaged, KubevirtClusters} from '../../model/capk.js'
 import {Clusters} from '../../model/cluster-api.js'
@@ -5,7 +6,16 @@ import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {fails, holds} from '../../model/conditions.js'
 import {Services} from '../../model/core.js'
 import {hasFinalizer, isDeleting, keyText, ownerOf} from '../../model/object.js'
-import {cannotSee, failed, only, type Plan, pauseOf, settled, waiting} from '../../model/plan.js'
+import {
+  awaitingDeletionOf,
+  cannotSee,
+  failed,
+  only,
+  type Plan,
+  pauseOf,
+  settled,
+  waiting,
+} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
 import type {ProviderFindings} from '../shared/provider-status.js'
 import {otherOwnerOf, planLoadBalancer} from './load-balancer.js'
@@ -60,12 +70,11 @@ export function planCluster(facts: ClusterFacts): ClusterPlan {
         gist: gistOf(loadBalancer.obstacle.is),
       }
     : holds(LOAD_BALANCER_AVAILABLE)
-  const {host, port} = subject.spec?.controlPlaneEndpoint ?? {}
+  const {host = '', port = 0} = subject.spec?.controlPlaneEndpoint ?? {}
+  const ready = settled('Ready', `Its API endpoint is ${hostPortText({host, port})}.`)
   return {
     actions,
-    next:
-      obstacle ??
-      settled('Ready', `Its API endpoint is ${host?.includes(':') ? `[${host}]` : host}:${port}.`),
+    next: obstacle ?? awaitingDeletionOf(ifPresent(cluster)) ?? ready,
     findings: {conditions: [condition], ready: obstacle || actions.length > 0 ? undefined : true},
   }
 }

@@ -26,7 +26,7 @@ export function reportCluster(
   }
   const why = findings.ready
     ? 'the cluster is ready'
-    : `its status should say ${findings.conditions[0]?.reason ?? LOAD_BALANCER_AVAILABLE}`
+    : `to report ${findings.conditions[0]?.reason ?? LOAD_BALANCER_AVAILABLE}`
   return patchStatus(
     KubevirtClusters,
     subject,

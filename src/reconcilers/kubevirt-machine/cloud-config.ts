@@ -18,10 +18,10 @@ class Unquoted {
   }
 }
 
-const MAYBE_NOT_TEXT = /^(?:~|null|true|false|yes|no|on|off|[-+]?\.?\d[\w.:+-]*|[-+]?\.(?:inf|nan))$/i
-const {binary, bool, float, int} = (
-  yaml as unknown as {types: Record<'binary' | 'bool' | 'float' | 'int', yaml.Type>}
-).types
+/** What becomes of an unquoted `{{ variable }}`, which YAML takes for a mapping, when it is written anew. */
+const MANGLED_JINJA = '[object Object]'
+const MAYBE_NOT_TEXT = /^(?:true|false|yes|no|on|off|[-+]?\.?\d[\w.:+-]*|[-+]?\.(?:inf|nan))$/i
+const {types} = yaml as unknown as {types: Record<'binary' | 'bool' | 'float' | 'int' | 'null', yaml.Type>}
 
 const schema = yaml.FAILSAFE_SCHEMA.extend({
   implicit: [
@@ -32,14 +32,9 @@ const schema = yaml.FAILSAFE_SCHEMA.extend({
       construct: (source: string) => new Unquoted(source),
       represent: String,
     }),
-    new yaml.Type('tag:yaml.org,2002:null', {
-      kind: 'scalar',
-      resolve: () => false,
-      predicate: (value) => value === null,
-      represent: () => 'null',
-    }),
+    types.null,
   ],
-  explicit: [binary, bool, float, int],
+  explicit: [types.binary, types.bool, types.float, types.int],
 })
 
 function parse(text: string): Mapping | undefined {
@@ -115,7 +110,9 @@ export function withSshUser(text: string, publicKey: string): string | undefined
     ...config,
     users: others.filter((other) => !isOurUser(other)).toSpliced(at < 0 ? others.length : at, 0, user),
   }
-  for (const rewrite of rewrites(text, wanted, user)) if (sameJson(parse(rewrite), wanted)) return rewrite
+  for (const rewrite of rewrites(text, wanted, user)) {
+    if (!rewrite.includes(MANGLED_JINJA) && sameJson(parse(rewrite), wanted)) return rewrite
+  }
   return undefined
 }
 

@@ -19,7 +19,7 @@ import {fails} from '../../model/conditions.js'
 import {Secrets} from '../../model/core.js'
 import {VirtualMachines} from '../../model/kubevirt.js'
 import {beside, isDeleting, keyText, ownerOf} from '../../model/object.js'
-import {cannotSee, failed, type Next, only, pauseOf, waiting} from '../../model/plan.js'
+import {awaitingDeletionOf, cannotSee, failed, type Next, only, pauseOf, waiting} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
 import {otherTenantOf} from '../shared/ownership.js'
 import {planDeletion} from './deletion.js'
@@ -71,10 +71,11 @@ export function planMachine(facts: MachineFacts, now: Date): MachinePlan {
     now,
   )
   if (!plan.findings) return plan
+  const next = (plan.next.is === 'settled' && awaitingDeletionOf(machine.value)) || plan.next
   return following(
     addFinalizer(KubevirtMachines, subject, MACHINE_FINALIZER, 'a finalizer must guard what is made for it'),
     {},
-    plan,
+    {...plan, next},
   )
 }
 

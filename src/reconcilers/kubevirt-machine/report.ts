@@ -27,7 +27,7 @@ function whyReported(
   const failing = conditions.findLast(
     ({type, status}) => status === 'False' && (type === VM_PROVISIONED || type === BOOTSTRAP_SUCCEEDED),
   )
-  return failing ? `its status should say ${failing.reason}` : `its status is behind (now ${reason})`
+  return failing ? `to report ${failing.reason}` : `to report ${reason}`
 }
 
 export function reportMachine(

@@ -38,7 +38,11 @@ export const machineTriggers: readonly Trigger[] = [
   trigger<Machine>({
     role: 'management',
     resource: Machines,
-    filter: changeOf('labels or bootstrap data', ({metadata, spec}) => [metadata.labels, spec.bootstrap]),
+    filter: changeOf('labels, bootstrap data or deletion', ({metadata, spec}) => [
+      metadata.labels,
+      spec.bootstrap,
+      metadata.deletionTimestamp,
+    ]),
     via: 'infrastructureRef',
     keys: infrastructureOf,
   }),

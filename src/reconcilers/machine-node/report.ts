@@ -44,6 +44,6 @@ export function reportMachineNode(
     Machines,
     subject,
     status,
-    nodeRef ? `Node ${nodeRef.name} has its provider ID` : `its status should say ${next.reason}`,
+    nodeRef ? `Node ${nodeRef.name} has its provider ID` : `to report ${next.reason}`,
   )
 }

@@ -27,7 +27,8 @@ export function clusterChanges(members: Members): Trigger {
   return trigger<Cluster>({
     role: 'management',
     resource: Clusters,
-    filter: changeOf('pause or provisioning', (cluster) => [
+    filter: changeOf('pause, provisioning or deletion', (cluster) => [
+      cluster.metadata.deletionTimestamp,
       cluster.spec?.paused,
       cluster.spec?.infrastructureRef,
       isInfrastructureReady(cluster),

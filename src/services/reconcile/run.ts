@@ -38,7 +38,7 @@ class Run {
   constructor(
     private readonly request: ReconcileRequest,
     private readonly targets: Targets,
-    private readonly connection: Connection,
+    connection: Connection,
     private readonly listener: ReconcileListener,
     outerSignal: AbortSignal,
   ) {
