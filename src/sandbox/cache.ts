@@ -1,7 +1,7 @@
 import {homedir} from 'node:os'
 import {join, resolve} from 'node:path'
 
-export const CACHE_VARIABLE = 'KUBECTL_CAPK_CACHE'
+const CACHE_VARIABLE = 'KUBECTL_CAPK_CACHE'
 
 /** Holds the fetched programs and the running sandbox's state. */
 export function cacheFolder(env: NodeJS.ProcessEnv): string {

@@ -1,7 +1,7 @@
 import type {KubeObject} from '../model/object.js'
 
 /** A comma-separated list of faults, on a VM or on the machine template that it comes from. */
-export const FAULT_ANNOTATION = 'sandbox.capk.cluster.x-k8s.io/faults'
+const FAULT_ANNOTATION = 'sandbox.capk.cluster.x-k8s.io/faults'
 
 export const VM_FAULTS = {
   unschedulable: 'no host has room for the VM',

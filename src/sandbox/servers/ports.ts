@@ -30,7 +30,7 @@ export async function freePort(): Promise<number> {
   }
 }
 
-export function isPortTaken(error: unknown): boolean {
+function isPortTaken(error: unknown): boolean {
   return error instanceof Error && error.message.includes('address already in use')
 }
 
