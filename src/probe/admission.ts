@@ -1,3 +1,7 @@
+/** A probe takes about 10 ms of our own time, so a first wave of this size uses a fifth of the timeout. */
+const TIMEOUT_MS_PER_FIRST_START = 50
+const LARGEST_FIRST_WAVE = 64
+const LONGEST_GATHERING_MS = 100
 const STARTS_PER_TURN = 8
 const MOST_ANSWERING = 48
 /** A server that shakes hands and then stalls costs us nothing, so it soon stops counting. */
@@ -9,14 +13,33 @@ const LONGEST_HOLD_MS = 500
  */
 export class Admission {
   private readonly waiting: (() => void)[] = []
+  private readonly firstWave: number
+  private preparing = 0
   private answering = 0
+  /** Set while the first wave is being gathered. */
+  private gathering?: NodeJS.Timeout
   private isScheduled = false
 
-  turn(): Promise<void> {
-    return new Promise((start) => {
+  constructor(timeoutMs: number) {
+    this.firstWave = Math.min(LARGEST_FIRST_WAVE, Math.ceil(timeoutMs / TIMEOUT_MS_PER_FIRST_START))
+  }
+
+  /**
+   * Gives what was prepared, once it is the probe's turn. Those that are asked for together start
+   * together: handshakes would otherwise hold up the reading of the last kubeconfigs.
+   */
+  async admit<T>(preparation: Promise<T>): Promise<T> {
+    if (this.preparing++ === 0 && this.waiting.length === 0 && this.answering === 0) {
+      this.gathering ??= setTimeout(() => this.startFirstWave(), LONGEST_GATHERING_MS)
+    }
+    await preparation.catch(() => {})
+    await new Promise<void>((start) => {
       this.waiting.push(start)
-      this.schedule()
+      this.preparing--
+      if (!this.gathering) this.schedule()
+      else if (this.preparing === 0 || this.waiting.length >= this.firstWave) this.startFirstWave()
     })
+    return preparation
   }
 
   /** Counts a probe as load. Returns the way to stop counting it. */
@@ -34,15 +57,24 @@ export class Admission {
     return release
   }
 
+  private startFirstWave(): void {
+    clearTimeout(this.gathering)
+    this.gathering = undefined
+    this.start(this.firstWave)
+  }
+
+  private start(count: number): void {
+    for (const start of this.waiting.splice(0, count)) start()
+    this.schedule()
+  }
+
   private schedule(): void {
     if (this.isScheduled || this.waiting.length === 0) return
     this.isScheduled = true
     // By then every reply that had arrived has been dealt with.
     setImmediate(() => {
       this.isScheduled = false
-      if (this.answering >= MOST_ANSWERING) return
-      for (const start of this.waiting.splice(0, STARTS_PER_TURN)) start()
-      this.schedule()
+      if (this.answering < MOST_ANSWERING) this.start(Math.min(STARTS_PER_TURN, this.firstWave))
     })
   }
 }

@@ -33,7 +33,7 @@ export async function ask(connection: ProbeConnection): Promise<Answers> {
   const {vmNamespace: namespace} = connection.access
   const guardedPath = namespace
     ? `${resourcePath(VirtualMachines, 'v1', {namespace})}?limit=1`
-    : '/api/v1/namespaces/kube-system'
+    : '/api/v1/namespaces/kube-system?resourceVersion=0'
   const get = (stage: Stage, path: string, accept?: string): Promise<Answer> =>
     connection.timed(stage, () => connection.get(path, accept)).catch(NetworkError.from)
   const [readyz, credentials, version, nodes] = await Promise.all([

@@ -62,7 +62,7 @@ class Deadline {
 
 /** Probes any number of clusters at once, each over a fresh connection. */
 export class Prober {
-  private readonly admission = new Admission()
+  private readonly admission: Admission
   private readonly resolver: SystemResolver
   private readonly network: Network
   /** Lets clusters be probed while the management cluster, which has their kubeconfigs, is down. */
@@ -70,6 +70,7 @@ export class Prober {
 
   constructor(private readonly options: ProberOptions) {
     const {env = process.env, dial, log} = options
+    this.admission = new Admission(options.timeoutMs)
     this.resolver = new SystemResolver(env)
     this.network = {env, dial, log, resolve: options.resolve ?? this.resolver.resolve}
   }
@@ -93,8 +94,7 @@ export class Prober {
   }
 
   private async observe(target: Target, signal: AbortSignal): Promise<Observation> {
-    const remembered = await this.prepare(target)
-    await this.admission.turn()
+    const remembered = await this.admission.admit(this.prepare(target))
     signal.throwIfAborted()
     const deadline = new Deadline(this.options.timeoutMs, signal)
     try {
