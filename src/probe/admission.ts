@@ -1,11 +1,15 @@
 /** A probe takes about 10 ms of our own time, so a first wave of this size uses a fifth of the timeout. */
 const TIMEOUT_MS_PER_FIRST_START = 50
 const LARGEST_FIRST_WAVE = 64
-const LONGEST_GATHERING_MS = 100
+const LONGEST_GATHERING_MS = 250
 const STARTS_PER_TURN = 8
 const MOST_ANSWERING = 48
 /** A server that shakes hands and then stalls costs us nothing, so it soon stops counting. */
 const LONGEST_HOLD_MS = 500
+/** Well within what load balancers allow an idle connection. */
+const LONGEST_DEFERRAL_MS = 5000
+/** Each open connection takes about 70 KB. */
+const MOST_DEFERRED = 700
 
 /**
  * Starts probes as fast as this process can serve them, so that our own backlog never uses up a
@@ -13,6 +17,7 @@ const LONGEST_HOLD_MS = 500
  */
 export class Admission {
   private readonly waiting: (() => void)[] = []
+  private readonly connected: {readonly since: number; resume(): void}[] = []
   private readonly firstWave: number
   private preparing = 0
   private answering = 0
@@ -42,8 +47,20 @@ export class Admission {
     return preparation
   }
 
+  /**
+   * Runs the questions of a probe that has connected, once it is their turn. Handshakes go first, so
+   * that the questions are asked while the last silent cluster's timeout runs, and not before it starts.
+   */
+  async ask<T>(questions: () => Promise<T>): Promise<T> {
+    await new Promise<void>((resume) => {
+      this.connected.push({since: performance.now(), resume})
+      this.schedule()
+    })
+    return questions().finally(this.hold())
+  }
+
   /** Counts a probe as load. Returns the way to stop counting it. */
-  hold(): () => void {
+  private hold(): () => void {
     let isHeld = true
     const release = (): void => {
       if (!isHeld) return
@@ -69,12 +86,18 @@ export class Admission {
   }
 
   private schedule(): void {
-    if (this.isScheduled || this.waiting.length === 0) return
+    if (this.isScheduled || this.waiting.length + this.connected.length === 0) return
     this.isScheduled = true
     // By then every reply that had arrived has been dealt with.
     setImmediate(() => {
       this.isScheduled = false
-      if (this.answering < MOST_ANSWERING) this.start(Math.min(STARTS_PER_TURN, this.firstWave))
+      if (this.answering >= MOST_ANSWERING) return
+      const count = Math.min(STARTS_PER_TURN, this.firstWave)
+      const deferredMs = performance.now() - (this.connected[0]?.since ?? Infinity)
+      const areQuestionsDue =
+        this.waiting.length === 0 || this.connected.length > MOST_DEFERRED || deferredMs > LONGEST_DEFERRAL_MS
+      if (areQuestionsDue) for (const {resume} of this.connected.splice(0, count)) resume()
+      this.start(areQuestionsDue ? 0 : count)
     })
   }
 }

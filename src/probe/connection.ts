@@ -33,6 +33,8 @@ const NO_PINGS = {idleMs: 0, answerMs: 0}
 
 /** Every address is tried at once, so that a dead one does not use up the time of a live one. */
 async function dialAny(dial: Dialer, addresses: readonly HostPort[], signal: AbortSignal): Promise<Duplex> {
+  const [only, other] = addresses
+  if (only && !other) return dial(only, signal)
   const race = childController(signal)
   const attempts = addresses.map((address) => dial(address, race.signal))
   try {

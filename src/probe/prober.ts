@@ -1,12 +1,12 @@
-import {childController, unlessAborted} from '../kube/abort.js'
+import {unlessAborted} from '../kube/abort.js'
 import {DEFAULT_REQUEST_TIMEOUT_MS} from '../kube/api-server.js'
 import {Credentials, type Proof} from '../kube/credentials.js'
 import {KubeconfigError, NetworkError, UnknownFact} from '../kube/errors.js'
-import {formatDuration} from '../model/duration.js'
 import {hasManagedKubeconfig} from '../model/kubesphere.js'
 import {Admission} from './admission.js'
 import {ask, askKubeSphere, nodesIn, uidIn, versionIn} from './checks.js'
 import {type Network, ProbeConnection} from './connection.js'
+import {Deadline} from './deadline.js'
 import {type Observation, toProbed} from './observation.js'
 import {SystemResolver} from './resolver.js'
 import {isAvailable, type Probed} from './result.js'
@@ -25,40 +25,6 @@ export interface ProberOptions extends Partial<Network> {
 }
 
 const INTERNAL_NAME = /^kubernetes(\.default)?$|\.svc$|\.cluster\.local$/
-
-/** Ends a probe's work when its time is up. */
-class Deadline {
-  private readonly controller: AbortController
-  private timer?: NodeJS.Timeout
-  /** The timeout as text, once it has run out. */
-  expired?: string
-
-  constructor(
-    private readonly ms: number,
-    parent: AbortSignal,
-  ) {
-    this.controller = childController(parent)
-    this.restart()
-  }
-
-  get signal(): AbortSignal {
-    return this.controller.signal
-  }
-
-  restart(ms = this.ms): void {
-    clearTimeout(this.timer)
-    if (ms === 0) return
-    this.timer = setTimeout(() => {
-      this.expired = formatDuration(ms)
-      this.controller.abort(new NetworkError('timeout', `no answer within ${this.expired}`))
-    }, ms)
-  }
-
-  end(): void {
-    clearTimeout(this.timer)
-    this.controller.abort(null)
-  }
-}
 
 /** Probes any number of clusters at once, each over a fresh connection. */
 export class Prober {
@@ -152,7 +118,6 @@ export class Prober {
     connection: ProbeConnection,
     deadline: Deadline,
   ): Promise<Observation> {
-    const startedAt = performance.now()
     try {
       await connection.open()
     } catch (error) {
@@ -161,12 +126,15 @@ export class Prober {
       const attempt = {step, expired: deadline.expired, proxy: proxy?.host, isInternal}
       return {verdict: connectionVerdict(error, attempt)}
     }
-    const release = this.admission.hold()
-    const answers = await ask(connection).finally(release)
+    const resume = deadline.pause()
+    const answers = await this.admission.ask(() => {
+      resume()
+      return ask(connection)
+    })
     const hasAnswered = Object.values(answers).some((answer) => !(answer instanceof NetworkError))
     const nodes = nodesIn(answers.nodes)
     const verdict = answersVerdict(answers, nodes, deadline.expired)
-    const latencyMs = hasAnswered ? Math.round(performance.now() - startedAt) : undefined
+    const latencyMs = hasAnswered ? latencyOf(connection.stages) : undefined
     const asksMore = this.options.asksKubeSphere && target.member && isAvailable(verdict.cause)
     const facts = asksMore ? {uid: uidIn(answers.credentials), ...(await askKubeSphere(connection))} : {}
     return {verdict, latencyMs, nodes, version: versionIn(answers.version), facts}
@@ -176,4 +144,9 @@ export class Prober {
 function hasInternalAddress({member}: Target, {endpoint, tunnel}: Access): boolean {
   if (tunnel || endpoint.proxyUrl) return false
   return (member && hasManagedKubeconfig(member)) || INTERNAL_NAME.test(new URL(endpoint.server).hostname)
+}
+
+/** Connecting goes stage by stage, and the questions are asked side by side. */
+function latencyOf({dns = 0, tcp = 0, tls = 0, ...questions}: ProbeConnection['stages']): number {
+  return Math.round(dns + tcp + tls + Math.max(...Object.values(questions)))
 }
