@@ -133,7 +133,9 @@ export class Feed {
           this.life.bookmark(event.resourceVersion)
           break
         case 'synced':
-          this.edition = await crdEdition(client, resource, signal)
+          // An account that could not read the CRD is spared a refusal with every poll.
+          if (!this.life.hasSynced || this.edition !== undefined)
+            this.edition = (await crdEdition(client, resource, signal)) ?? this.edition
           await this.sync(event.objects, event.resourceVersion)
           break
         case 'ended':
