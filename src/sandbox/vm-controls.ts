@@ -4,9 +4,11 @@ import {VirtualMachineInstances, VirtualMachines} from '../model/kubevirt.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import {staging} from './faults.js'
 
+const BY_SANDBOX = {fieldManager: 'sandbox'}
+
 /** Replaces the faults staged on a VM. */
 export async function stageFaults(host: Client, vm: ObjectKey, faults: readonly string[]): Promise<void> {
-  await host.patch(VirtualMachines, vm, {metadata: {annotations: staging(...faults)}})
+  await host.patch(VirtualMachines, vm, {metadata: {annotations: staging(...faults)}}, BY_SANDBOX)
 }
 
 /** Gives the name of the host that it runs on. */
@@ -18,7 +20,12 @@ export async function checkRunning(host: Client, vm: ObjectKey): Promise<string 
 
 /** Marks the VMI as KubeVirt does when its host is drained. */
 export async function evict(host: Client, vm: ObjectKey): Promise<void> {
-  await host.patch(VirtualMachineInstances, vm, {status: {evacuationNodeName: await checkRunning(host, vm)}})
+  await host.patch(
+    VirtualMachineInstances,
+    vm,
+    {status: {evacuationNodeName: await checkRunning(host, vm)}},
+    BY_SANDBOX,
+  )
 }
 
 export async function restart(host: Client, vm: ObjectKey): Promise<void> {

@@ -193,6 +193,8 @@ describe('on our CRDs', () => {
     expect((await node('worker'))?.spec).toEqual({
       taints: [{key: 'node.cluster.x-k8s.io/uninitialized', effect: 'NoSchedule'}],
     })
+    const {metadata} = await fleet.infra.read(await vmi('worker'))
+    expect(metadata.managedFields).toMatchObject([{manager: 'virt-controller'}])
     const before = await vmi('worker')
     await evict(fleet.infra.client, at('worker'))
     await idle()

@@ -17,6 +17,16 @@ import {type Change, isSameVersion, Store} from '../../watch/store.js'
 
 const LONGEST_BACKOFF_MS = 1000
 
+/** Who writes each kind in real life, so that `trace` can tell the simulators from each other and from us. */
+const MANAGERS: Readonly<Record<string, string>> = {
+  VirtualMachine: 'virt-controller',
+  VirtualMachineInstance: 'virt-controller',
+  DataVolume: 'cdi-controller',
+  Pod: 'kubelet',
+  Node: 'kubelet',
+  Service: 'load-balancer',
+}
+
 // Real clients must treat these as opaque; here they are always one etcd's revisions.
 const revisionOf = (object: KubeObject | undefined): number => Number(object?.metadata.resourceVersion ?? 0)
 
@@ -37,12 +47,15 @@ export function controlledBy(owner: KubeObject): OwnerReference {
 export class Table<T extends KubeObject> {
   readonly store = new Store<T>()
   private readonly listeners = new Set<(object: T, change: Change<T>) => void>()
+  private readonly fieldManager: string
   private watchedUpTo = 0
 
   constructor(
     readonly client: Client,
     readonly resource: Resource<T>,
-  ) {}
+  ) {
+    this.fieldManager = MANAGERS[resource.kind] ?? 'capi-controller'
+  }
 
   /** Resolves after the first list, or on learning that the kind is not served yet. */
   follow(signal: AbortSignal): Promise<void> {
@@ -92,7 +105,10 @@ export class Table<T extends KubeObject> {
 
   /** Creates the object unless one of its name is there. */
   async ensure<Body extends KubeObject>(body: Body): Promise<T> {
-    return this.get(body.metadata) ?? this.remember(await this.client.create(this.resource, body))
+    return (
+      this.get(body.metadata) ??
+      this.remember(await this.client.create(this.resource, body, {fieldManager: this.fieldManager}))
+    )
   }
 
   /** For after a write that does not answer with the object. */
@@ -107,7 +123,12 @@ export class Table<T extends KubeObject> {
     if (!patch) return object
     const metadata = {...(patch.metadata ?? {}), resourceVersion: object.metadata.resourceVersion}
     return this.remember(
-      await this.client.patch(this.resource, keyOf(object), {...patch, metadata}, {subresource}),
+      await this.client.patch(
+        this.resource,
+        keyOf(object),
+        {...patch, metadata},
+        {subresource, fieldManager: this.fieldManager},
+      ),
     )
   }
 
