@@ -1,3 +1,4 @@
+import {createHash} from 'node:crypto'
 import {once} from 'node:events'
 import net from 'node:net'
 import type {Duplex} from 'node:stream'
@@ -10,6 +11,8 @@ import {KubeconfigError} from '../errors.js'
 export type Dialer = (address: HostPort, signal: AbortSignal) => Promise<Duplex>
 
 const KEEP_ALIVE_MS = 30_000
+/** Go's curves. Left to choose, OpenSSL can open with one that costs both ends milliseconds a handshake. */
+const CURVES = 'X25519:P-256:P-384:P-521'
 
 /** Waits for a socket to get ready, and closes it if it does not. */
 export async function opened<Socket extends Duplex>(
@@ -35,12 +38,25 @@ export const dialDirectly: Dialer = (address, signal) =>
     signal,
   )
 
+/** Loading certificates costs more than a handshake, and tunnels open many connections with the same ones. */
+const recentContexts = new Map<string, tls.SecureContext>()
+const MOST_RECENT_CONTEXTS = 16
+
 function secureContext(
   {ca, server}: Endpoint,
   certificate: ClientCertificate | undefined,
 ): tls.SecureContext {
+  const [cert, key] = [certificate?.cert, certificate?.key.revealBytes()]
+  const id = createHash('sha256')
+    .update([ca, cert, key].map((pem) => pem?.toString('base64') ?? '-').join())
+    .digest('hex')
   try {
-    return tls.createSecureContext({ca, cert: certificate?.cert, key: certificate?.key.revealBytes()})
+    const context = recentContexts.get(id) ?? tls.createSecureContext({ca, cert, key, ecdhCurve: CURVES})
+    recentContexts.delete(id)
+    recentContexts.set(id, context)
+    const [oldest = ''] = recentContexts.keys()
+    if (recentContexts.size > MOST_RECENT_CONTEXTS) recentContexts.delete(oldest)
+    return context
   } catch (error) {
     const cause = `The certificates for ${server} cannot be loaded (${explain(error)}).`
     throw new KubeconfigError('bad-kubeconfig', cause, 'Check them in its kubeconfig.')
