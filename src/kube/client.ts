@@ -30,6 +30,8 @@ export interface Scope {
 
 export interface ListOptions extends Scope, CallOptions {
   readonly metadataOnly?: boolean
+  /** Gets each page but the last, for a first screen. A part of a list proves no absence. */
+  onPage?(objects: readonly KubeObject[]): void
 }
 
 export interface WatchOptions extends ListOptions {
@@ -294,7 +296,9 @@ export class Client {
       page = parseReply(this.server, reply.text)
       // Taking any other JSON for an empty list would make every object look absent.
       if (page.items !== null && !Array.isArray(page.items)) throw this.malformed('a list')
+      const start = items.length
       for (const item of page.items ?? []) items.push(this.decode(resource, version, item))
+      if (page.metadata?.continue) options.onPage?.(items.slice(start))
     } while (page.metadata?.continue)
     return {items, resourceVersion: page.metadata?.resourceVersion ?? ''}
   }

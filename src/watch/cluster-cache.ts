@@ -32,9 +32,10 @@ type AnySource = Source<KubeObject>
 type TransitionOf = Parameters<NonNullable<SourceOptions<KubeObject>['onTransition']>>[0]
 
 export interface CacheListener {
-  onChange?(change: CacheChange): void
+  onChange?(change: CacheChange, source: AnySource): void
   onTransition?(transition: TransitionOf, source: AnySource): void
   onRecovery?(source: AnySource): void
+  onPage?(objects: readonly KubeObject[], source: AnySource): void
 }
 
 interface Entry {
@@ -138,13 +139,16 @@ export class ClusterCache implements Reader {
       patienceMs: client === this.registry.management ? undefined : patienceMs,
       signal: this.closing.signal,
       onChange: (change, cause) => {
-        for (const cluster of users.values()) this.announce({...change, cluster, resource, cause})
+        for (const cluster of users.values()) this.announce({...change, cluster, resource, cause}, source)
       },
       onTransition: (transition) => {
         for (const listener of this.listeners) listener.onTransition?.(transition, source)
       },
       onRecovery: () => {
         for (const listener of this.listeners) listener.onRecovery?.(source)
+      },
+      onPage: (objects) => {
+        for (const listener of this.listeners) listener.onPage?.(objects, source)
       },
     })
     entries.set(id, {source, users})
@@ -160,10 +164,10 @@ export class ClusterCache implements Reader {
     this.openedBy.set(id, (this.openedBy.get(id) ?? new Map()).set(clusterText(cluster), cluster))
   }
 
-  private announce(change: CacheChange): void {
+  private announce(change: CacheChange, source: AnySource): void {
     if (change.cluster.role === 'management' && change.resource === Secrets && change.before)
       this.reconnect(change.before)
-    for (const listener of this.listeners) listener.onChange?.(change)
+    for (const listener of this.listeners) listener.onChange?.(change, source)
   }
 
   /** Closes the watches of old credentials at once, even if nobody reads that cluster again. */
