@@ -1,0 +1,111 @@
+import {setImmediate as turn} from 'node:timers/promises'
+import {expect, it} from 'vitest'
+import {WorkQueue} from '../../../src/engine/work-queue.js'
+import {Throttle} from '../../../src/kube/throttle.js'
+
+/** A queue whose items are `lane/name`, and run until the test finishes them. Its clock is the test's too. */
+function setUp(workersPerLane = 1) {
+  const started: string[] = []
+  const running = new Map<string, () => void>()
+  const sleeps: {ms: number; wake(): void; signal?: AbortSignal}[] = []
+  const clock = {
+    now: () => new Date(0),
+    sleep: (ms, signal) => new Promise<void>((wake) => sleeps.push({ms, wake, signal})),
+  }
+  const work = (item: string) =>
+    new Promise<void>((finish) => {
+      started.push(item)
+      running.set(item, finish)
+    })
+  const queue = new WorkQueue<string>({
+    idOf: String,
+    laneOf: (item) => item.split('/')[0],
+    workersPerLane,
+    work,
+    clock,
+  })
+  const settle = async () => {
+    for (let turns = 0; turns < 3; turns++) await turn()
+  }
+  const finish = (item: string) => {
+    running.get(item)!()
+    return settle()
+  }
+  const add = (...items: string[]) => {
+    for (const item of items) queue.add(item)
+    return settle()
+  }
+  return {queue, started, add, finish, settle, delays: () => sleeps.filter(({signal}) => !signal?.aborted)}
+}
+
+it('is first in, first out, and holds a waiting item once', async () => {
+  const {queue, started, add, finish} = setUp()
+  await add('a/1', 'a/2', 'a/3', 'a/2')
+  for (const item of ['a/1', 'a/2', 'a/3']) await finish(item)
+  expect([started, queue.isIdle]).toEqual([['a/1', 'a/2', 'a/3'], true])
+})
+
+it('never runs an item twice at once, and gives adds during its run exactly one more', async () => {
+  const {queue, started, add, finish} = setUp(4)
+  await add('a/1')
+  await add('a/1', 'a/1')
+  expect(started).toEqual(['a/1'])
+  await finish('a/1')
+  await finish('a/1')
+  expect([started, queue.isIdle]).toEqual([['a/1', 'a/1'], true])
+})
+
+it('lets no stuck lane hold up another', async () => {
+  const {started, add} = setUp(2)
+  await add('dead/1', 'dead/2', 'dead/3', 'well/1')
+  expect(started.toSorted()).toEqual(['dead/1', 'dead/2', 'well/1'])
+})
+
+it('keeps the earliest of several delays, and a plain add goes before it', async () => {
+  const {queue, started, add, settle, delays} = setUp(2)
+  for (const ms of [500, 100, 900]) queue.addAfter('a/1', ms)
+  queue.addAfter('a/2', 50)
+  await add('a/2')
+  expect([delays().map(({ms}) => ms), started]).toEqual([[100], ['a/2']])
+  delays()[0].wake()
+  await settle()
+  expect(started).toEqual(['a/2', 'a/1'])
+})
+
+it('backs off from 5 ms to 1,000 s, and starts over when told to forget', async () => {
+  const {queue, add, finish, delays} = setUp()
+  const nextDelay = async () => {
+    queue.retry('a/1')
+    const {ms} = delays().at(-1)!
+    await add('a/1')
+    await finish('a/1')
+    return ms
+  }
+  const waits: number[] = []
+  for (let failures = 0; failures < 20; failures++) waits.push(await nextDelay())
+  queue.forget('a/1')
+  expect([...waits.slice(0, 3), waits.at(-1), await nextDelay()]).toEqual([5, 10, 20, 1_000_000, 5])
+})
+
+it('once stopped, starts nothing and waits for what runs', async () => {
+  const {queue, started, add, finish} = setUp()
+  await add('a/1', 'a/2')
+  const stopped = queue.stop()
+  await finish('a/1')
+  await stopped
+  expect(started).toEqual(['a/1'])
+})
+
+it('a throttle bounds the requests at once, and a 429 halves them', async () => {
+  const throttle = new Throttle({concurrency: 8})
+  const mostAtOnce = async () => {
+    let running = 0
+    const counts = Array.from({length: 8}, () =>
+      throttle.run(() => turn(++running).finally(() => running--), new AbortController().signal),
+    )
+    return Math.max(...(await Promise.all(counts)))
+  }
+  expect(await mostAtOnce()).toBe(8)
+  throttle.slowDown(0)
+  expect(await mostAtOnce()).toBeLessThanOrEqual(5)
+})
