@@ -50,13 +50,16 @@ export async function tunnelSiteOf(
   const infra = infraRef(provider, provider.spec?.infraClusterSecretRef)
   const isLoadBalanced = provider.spec?.controlPlaneServiceTemplate?.spec?.type === 'LoadBalancer'
   if (route === 'auto' && isLoadBalanced) return undefined
-  const infraNamespace = known(await reader.infraNamespace(infra, workload.cluster.namespace ?? ''))
-  const service = serviceKey(provider, workload.cluster.name, infraNamespace ?? '')
-  if (route === 'auto') {
-    const spec = known(await reader.get(infra, Services, service))?.spec
-    if (spec && spec.clusterIP !== host.name && !spec.clusterIPs?.includes(host.name)) return undefined
-  }
-  return {infra, namespace: service.namespace ?? ''}
+  const infraNamespace = await reader.infraNamespace(infra, workload.cluster.namespace ?? '')
+  const key = serviceKey(provider, workload.cluster.name, ifPresent(infraNamespace) ?? '')
+  const site = {infra, namespace: key.namespace ?? ''}
+  if (route === 'tunnel') return known(infraNamespace) === undefined ? undefined : site
+
+  const service = infraNamespace.is === 'unknown' ? infraNamespace : await reader.get(infra, Services, key)
+  // A cluster IP gets into a kubeconfig only by way of the endpoint, so another address needs no Service to tell.
+  if (service.is === 'unknown' && provider.spec?.controlPlaneEndpoint?.host !== host.name) return undefined
+  const {clusterIP, clusterIPs = []} = known(service)?.spec ?? {}
+  return [clusterIP, ...clusterIPs].includes(host.name) ? site : undefined
 }
 
 const controlPlaneOf: Index<VirtualMachineInstance> = {

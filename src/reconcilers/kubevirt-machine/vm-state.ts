@@ -13,8 +13,12 @@ export interface NotReady {
 
 function dataVolumeTrouble(dataVolume: DataVolume): NotReady {
   const {name} = dataVolume.metadata
-  const phase = dataVolume.status?.phase ?? 'unreported'
-  const inPhase = {message: `DataVolume ${name} is in phase ${phase}.`, gist: phase, dataVolume}
+  const phase = dataVolume.status?.phase ?? ''
+  const inPhase = {
+    message: `DataVolume ${name} ${phase ? `is in phase ${phase}` : 'has not started'}.`,
+    gist: phase,
+    dataVolume,
+  }
   if (phase === 'Pending' || phase === 'Failed') return {...inPhase, reason: `DV${phase}`}
   const running = conditionOf(dataVolume, 'Running')
   if (running?.status !== 'False') return {...inPhase, reason: 'DVNotReady'}
