@@ -15,7 +15,7 @@ import {
 import {interleaved, report} from './measure.js'
 
 const OBJECTS = 500
-const ROUNDS = 5
+const ROUNDS = 9
 const PAIRS = {
   CAPK: ['capk-v0.10.5', 'capk-v0.11.2'],
   'Cluster API': ['cluster-api-v1.13.5', 'cluster-api-v1.14.0'],

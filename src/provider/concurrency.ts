@@ -3,8 +3,8 @@ import type {Target} from './targets.js'
 
 /** A large CRD costs the server a second of CPU. More at once would only run into the request timeout. */
 const DEFINITIONS_AT_ONCE = 4
-/** Enough to keep the client's own limit busy, without every request's body being built at the start. */
-const OTHERS_AT_ONCE = 32
+/** Twice the usual limit: etcd then commits more writes together. A 429 still slows us down. */
+export const REQUESTS_AT_ONCE = 32
 
 /** Works on the items concurrently, and gives the results in their order. */
 export async function concurrently<Item, Result>(
@@ -23,7 +23,7 @@ export async function concurrently<Item, Result>(
     })
   }
   try {
-    await Promise.all([...lane(true, DEFINITIONS_AT_ONCE), ...lane(false, OTHERS_AT_ONCE)])
+    await Promise.all([...lane(true, DEFINITIONS_AT_ONCE), ...lane(false, REQUESTS_AT_ONCE)])
     return results
   } catch (error) {
     hasThrown = true

@@ -1,5 +1,6 @@
 import {Client} from '../kube/client.js'
 import {BadInput} from '../model/failure.js'
+import {REQUESTS_AT_ONCE} from '../provider/concurrency.js'
 import type {Context, Policy} from '../provider/context.js'
 import {type Input, InputLoader, type InputOptions} from '../provider/input/load.js'
 import {nameSet} from '../provider/inventory.js'
@@ -46,6 +47,7 @@ class Session {
     this.client = new Client(connection.endpoint, {
       ...connection.options,
       name: 'the cluster',
+      concurrency: REQUESTS_AT_ONCE,
       readOnly: policy.dryRun,
     })
     this.sources = {

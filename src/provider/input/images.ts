@@ -5,13 +5,15 @@ import type {Faults} from './faults.js'
 import type {Manifest} from './manifest.js'
 
 const CONTAINER_LISTS = new Set(['containers', 'initContainers', 'ephemeralContainers'])
+/** The kinds that make up most of any input's size, and need no search. */
+const WITHOUT_CONTAINERS = new Set<unknown>(['CustomResourceDefinition', 'ConfigMap', 'Secret'])
 /** What OpenShift ships in place of the image. */
 const PLACEHOLDER = 'to.be/replaced:v99'
 
 /** The containers of a pod template, wherever a kind keeps it. */
 export function containersIn(value: unknown): Record<string, unknown>[] {
   if (Array.isArray(value)) return value.flatMap(containersIn)
-  if (!isRecord(value) || value.kind === 'CustomResourceDefinition') return []
+  if (!isRecord(value) || WITHOUT_CONTAINERS.has(value.kind)) return []
   return Object.entries(value).flatMap(([name, field]) =>
     CONTAINER_LISTS.has(name) && Array.isArray(field) ? recordsIn(field) : containersIn(field),
   )
