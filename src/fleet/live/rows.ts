@@ -1,0 +1,137 @@
+import type {ClusterRole} from '../../model/cluster-ref.js'
+import {keyText} from '../../model/object.js'
+import type {ProbeResult} from '../../probe/result.js'
+import {type Severity, type Wait, WORST_FIRST} from '../tree.js'
+
+export const VIEWS = ['clusters', 'machines', 'pools', 'watches'] as const
+export type ViewName = (typeof VIEWS)[number]
+
+const SHORT_NAMES: Readonly<Record<string, ViewName>> = {md: 'pools', mp: 'pools', machinepools: 'pools'}
+
+/** By its name in any case, or by the start of it: `machine`, `ma`. */
+export function viewNamed(word: string): ViewName | undefined {
+  const start = word.toLowerCase()
+  const short = Object.hasOwn(SHORT_NAMES, start) ? SHORT_NAMES[start] : undefined
+  return short ?? VIEWS.find((view) => start !== '' && view.startsWith(start))
+}
+
+export type Health = Severity | 'ok'
+export const HEALTHS: readonly Health[] = [...WORST_FIRST, 'ok']
+
+/** A row never changes: a new one takes its place, so what is derived from it can be kept by identity. */
+export interface Row {
+  /** The same for as long as the object has its name. */
+  readonly id: string
+  readonly namespace?: string
+  readonly name: string
+  readonly health: Health
+  readonly waitsFor?: Pick<Wait, 'reason' | 'message' | 'since'>
+}
+
+export interface ObjectRow extends Row {
+  readonly kind: string
+  /** The Cluster that it is part of. */
+  readonly cluster: string
+  readonly phase?: string
+  readonly version?: string
+  readonly createdAt?: string
+}
+
+export interface Usage {
+  readonly cpuCores: number
+  readonly memoryBytes: number
+}
+
+export interface MachineRow extends ObjectRow {
+  /** The control plane, deployment or pool that it is part of, as `Kind/name`. */
+  readonly pool?: string
+  /** KubeVirt's word for the VM's state, or `unknown`. Left out where there is no VM. */
+  readonly vm?: string
+  readonly address?: string
+  readonly host?: string
+  /** As `kubectl get nodes` gives a status, or `unknown`. Left out where there is no Node. */
+  readonly node?: string
+  readonly usage?: Usage
+}
+
+export interface Count {
+  readonly ready: number
+  readonly total: number
+}
+
+export interface ClusterRow extends ObjectRow {
+  readonly machines?: Count
+  readonly probe?: ProbeResult
+  readonly probedAt?: string
+  /** Of the latest probes, oldest first. Null where there was no answer. */
+  readonly latenciesMs: readonly (number | null)[]
+}
+
+export interface PoolRow extends ObjectRow {
+  readonly desired?: number
+  readonly current: number
+  readonly ready: number
+}
+
+export interface WatchRow extends Row {
+  readonly role: ClusterRole
+  /** The workload cluster, or the Secret of the infra cluster. */
+  readonly cluster?: string
+  readonly mode: string
+  /** When it entered that mode, or last reconnected. */
+  readonly since: string
+  readonly objects: number
+  readonly reconnects: number
+  readonly eventsPerMinute: number
+}
+
+export interface RowOf {
+  readonly clusters: ClusterRow
+  readonly machines: MachineRow
+  readonly pools: PoolRow
+  readonly watches: WatchRow
+}
+
+export interface Table<R extends Row = Row> {
+  /** The same array for as long as nothing in it changes. */
+  readonly rows: readonly R[]
+  /** `loading` may come with the first rows. */
+  readonly state: 'loading' | 'ready' | 'failed'
+  /** Why it failed, or what is missing from it. */
+  readonly problem?: string
+}
+
+/** Data that may no longer be true. */
+export interface Staleness {
+  /** When it was last known to be. */
+  readonly since: Date
+  readonly why: string
+}
+
+export function worstFirst(a: Row, b: Row): number {
+  if (a.health !== b.health) return HEALTHS.indexOf(a.health) - HEALTHS.indexOf(b.health)
+  return a.id < b.id ? -1 : 1
+}
+
+export function isObjectRow(row: Row): row is ObjectRow {
+  return 'kind' in row
+}
+
+export type Standing = Pick<Row, 'health' | 'waitsFor'>
+
+export function standingOf(wait: Omit<Wait, 'on'> | undefined): Standing {
+  if (!wait) return {health: 'ok', waitsFor: undefined}
+  const {severity, reason, message, since} = wait
+  return {health: severity, waitsFor: {reason, message, since}}
+}
+
+/** The ID of the row of the Cluster that a row is part of. */
+export function clusterIdOf({namespace, cluster}: Pick<ObjectRow, 'namespace' | 'cluster'>): string {
+  return keyText({namespace, name: cluster})
+}
+
+/** Whether a machine is part of a cluster or pool. */
+export function isPartOf(machine: MachineRow, group: ObjectRow): boolean {
+  if (machine.namespace !== group.namespace || machine.cluster !== group.cluster) return false
+  return group.kind === 'Cluster' || machine.pool === `${group.kind}/${group.name}`
+}

@@ -1,0 +1,140 @@
+import {type Row, worstFirst} from '../../fleet/live/rows.js'
+import type {TopColumn} from './columns.js'
+
+export interface Order {
+  /** Without one, the worst come first. */
+  readonly column?: TopColumn<Row>
+  readonly isReversed: boolean
+}
+
+type SortKey = string | number | undefined
+
+/** Pads numbers, so that `w-9` comes before `w-10` at the cost of a plain comparison. */
+function naturalKey(text: string): string {
+  return text.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(10, '0'))
+}
+
+function remembered<T>(memory: WeakMap<Row, T>, row: Row, derive: () => T): T {
+  const value = memory.get(row) ?? derive()
+  memory.set(row, value)
+  return value
+}
+
+/** The rows of one view as the user has filtered and sorted them, with a selection that stays on its object. */
+export class RowList {
+  rows: readonly Row[] = []
+  filter = ''
+  order: Order = {isReversed: false}
+  index = 0
+  /** Narrows the rows to the machines of a cluster or pool. */
+  within?: {readonly title: string; has(row: Row): boolean}
+  private all: readonly Row[] = []
+  private sorted: readonly Row[] = []
+  /** Until the user picks a row, the selection stays at the top, where the worst one arrives. */
+  private selectedId?: string
+  private first = 0
+  private readonly searchTexts = new WeakMap<Row, string>()
+  private sortKeys = new WeakMap<Row, SortKey>()
+
+  constructor(readonly columns: readonly TopColumn<Row>[]) {}
+
+  get selected(): Row | undefined {
+    return this.rows[this.index]
+  }
+
+  update(all: readonly Row[]): void {
+    if (all === this.all) return
+    this.all = all
+    this.sort()
+  }
+
+  /** Each word must be in the row, or with a leading `!` must not. */
+  setFilter(filter: string): void {
+    this.filter = filter
+    this.narrow()
+  }
+
+  setWithin(within: RowList['within']): void {
+    this.within = within
+    this.narrow()
+  }
+
+  /** Steps through the columns, and through worst first between the last and the first. */
+  sortByNext(step: 1 | -1): void {
+    const choices = [undefined, ...this.columns]
+    const at = choices.indexOf(this.order.column) + step
+    this.order = {column: choices.at(at % choices.length), isReversed: false}
+    this.sortKeys = new WeakMap()
+    this.sort()
+  }
+
+  reverse(): void {
+    this.order = {...this.order, isReversed: !this.order.isReversed}
+    this.sort()
+  }
+
+  move(by: number): void {
+    this.index = Math.max(0, Math.min(this.rows.length - 1, this.index + by))
+    this.hold()
+  }
+
+  /** Ties the selection to the object that it is on. */
+  hold(): void {
+    this.selectedId = this.selected?.id ?? this.selectedId
+  }
+
+  /** The rows on screen. It scrolls no further than it takes to show the selection. */
+  window(height: number): readonly Row[] {
+    const first = Math.min(this.first, this.index, this.rows.length - height)
+    this.first = Math.max(0, first, this.index - height + 1)
+    return this.rows.slice(this.first, this.first + height)
+  }
+
+  private sort(): void {
+    const {column, isReversed} = this.order
+    const sign = isReversed ? -1 : 1
+    this.sorted = column ? this.sortedBy(column, sign) : this.all.toSorted((a, b) => sign * worstFirst(a, b))
+    this.narrow()
+  }
+
+  private sortedBy(column: TopColumn<Row>, sign: number): Row[] {
+    const now = new Date()
+    const keyOf = (row: Row): SortKey =>
+      column.amount ? column.amount(row) : naturalKey(column.cell(row, now))
+    return this.all
+      .map((row) => ({row, key: remembered(this.sortKeys, row, () => keyOf(row))}))
+      .sort((a, b) => {
+        if (a.key === b.key) return worstFirst(a.row, b.row)
+        // A row without a value is last in both directions.
+        if (a.key === undefined || b.key === undefined) return a.key === undefined ? 1 : -1
+        return a.key < b.key ? -sign : sign
+      })
+      .map(({row}) => row)
+  }
+
+  private narrow(): void {
+    const {within} = this
+    const terms = this.filter
+      .toLowerCase()
+      .split(' ')
+      .map((word) => ({isWanted: !word.startsWith('!'), text: word.replace(/^!/, '')}))
+      .filter(({text}) => text)
+    const matches = (row: Row): boolean =>
+      (!within || within.has(row)) &&
+      terms.every(({text, isWanted}) => this.searchText(row).includes(text) === isWanted)
+    this.rows = terms.length > 0 || within ? this.sorted.filter(matches) : this.sorted
+    const found = this.selectedId === undefined ? 0 : this.rows.findIndex(({id}) => id === this.selectedId)
+    this.index = found >= 0 ? found : Math.max(0, Math.min(this.index, this.rows.length - 1))
+    // A row that a filter hides is selected again when it is back. One that is gone hands over to its neighbour.
+    if (found < 0 && !this.all.some(({id}) => id === this.selectedId)) this.hold()
+  }
+
+  /** Amounts are left out: an age or a latency would make rows come and go. */
+  private searchText(row: Row): string {
+    return remembered(this.searchTexts, row, () => {
+      const now = new Date()
+      const cells = this.columns.map((column) => (column.amount ? '' : column.cell(row, now)))
+      return `${row.health} ${cells.join(' ')}`.toLowerCase()
+    })
+  }
+}

@@ -1,0 +1,112 @@
+import {aborted, childController} from '../../kube/abort.js'
+import type {TopSession} from '../../services/top.js'
+import {App, type TopOptions} from './app.js'
+import {frameOf} from './frame.js'
+import {type Binding, bindingsFor} from './keys.js'
+import {type Canvas, inkCanvas} from './screen.js'
+import {Terminal} from './terminal.js'
+
+/** Changes are drawn at most this often. A key does not wait for it. */
+const FRAME_MS = 80
+/** Ages move on by themselves. */
+const TICK_MS = 1000
+
+/** Connects keys to the app, and the app to the screen. */
+class Loop {
+  private readonly stopping: AbortController
+  private readonly app: App
+  private readonly terminal: Terminal
+  private readonly canvas: Canvas
+  private readonly bindings: readonly Binding[]
+  private timer?: NodeJS.Timeout
+  private dueAt = Infinity
+  private drawnAt = 0
+  private drawn = ''
+  private bug?: {readonly error: unknown}
+
+  constructor(session: TopSession, options: TopOptions, signal: AbortSignal) {
+    this.stopping = childController(signal)
+    this.bindings = bindingsFor(options.isReadOnly)
+    this.app = new App(session, options, {
+      onChange: () => this.drawAt(this.drawnAt + FRAME_MS),
+      onBug: (error) => this.crash(error),
+    })
+    this.terminal = new Terminal(options.output.streams, {
+      onKey: (key) => this.guarded(() => this.press(key)),
+      onResize: () => this.guarded(() => this.draw()),
+    })
+    this.canvas = inkCanvas(this.terminal)
+  }
+
+  async run(): Promise<void> {
+    try {
+      this.terminal.open()
+      this.draw()
+      await aborted(this.stopping.signal)
+    } finally {
+      this.stopping.abort()
+      clearTimeout(this.timer)
+      this.terminal.close()
+      this.canvas.close()
+      await this.app.close()
+    }
+    if (this.bug) throw this.bug.error
+  }
+
+  private press(key: string): void {
+    const {app, terminal, bindings} = this
+    const {prompt, page} = app
+    app.flash = undefined
+    if (key === 'ctrl+c') app.quit()
+    else if (prompt && key !== 'up' && key !== 'down') {
+      if (!prompt.press(key) && app.prompt === prompt) app.prompt = undefined
+    } else if (page?.question && /^([yYnN]|enter|escape)$/.test(key)) {
+      // A key that was typed before the question could be read is no answer to it.
+      if (page.question.isShown) page.question.answer(key.toLowerCase() === 'y')
+    } else {
+      const place = page ? 'page' : 'table'
+      const binding = bindings.find(({keys, on = place}) => on === place && keys.includes(key))
+      if (!page?.question || !binding?.prompts)
+        binding?.run(app, binding.keys.indexOf(key), {terminal, bindings})
+    }
+    if (app.isDone) this.stopping.abort()
+    else this.drawAt(0)
+  }
+
+  private drawAt(time: number): void {
+    if (time >= this.dueAt || this.stopping.signal.aborted) return
+    this.dueAt = time
+    clearTimeout(this.timer)
+    this.timer = setTimeout(() => this.guarded(() => this.draw()), Math.max(0, time - performance.now()))
+  }
+
+  private draw(): void {
+    if (this.stopping.signal.aborted) return
+    this.dueAt = Infinity
+    this.drawnAt = performance.now()
+    const frame = frameOf(this.app, this.terminal)
+    const text = JSON.stringify(frame)
+    if (text !== this.drawn) this.canvas.draw(frame)
+    this.drawn = text
+    if (this.app.page?.question) this.app.page.question.isShown = true
+    this.drawAt(this.drawnAt + TICK_MS)
+  }
+
+  private guarded(step: () => void): void {
+    try {
+      step()
+    } catch (error) {
+      this.crash(error)
+    }
+  }
+
+  private crash(error: unknown): void {
+    this.bug ??= {error}
+    this.stopping.abort()
+  }
+}
+
+/** Takes the screen until the user quits or the signal aborts, and gives it back whatever happens. */
+export function runTop(session: TopSession, options: TopOptions, signal: AbortSignal): Promise<void> {
+  return new Loop(session, options, signal).run()
+}

@@ -1,0 +1,234 @@
+// Thousands of settled machines, with the fields and bookkeeping that their controllers leave on them.
+import {randomUUID} from 'node:crypto'
+import {namespace} from '../../../src/sandbox/apply.js'
+import {kubeconfigText} from '../../../src/sandbox/kubeconfig.js'
+import type {TestClusters} from '../../support/index.js'
+
+const CORE = 'cluster.x-k8s.io'
+const CAPK = `infrastructure.${CORE}`
+const VERSION = 'v1.34.1'
+const BORN = Date.parse('2025-01-01T00:00:00Z')
+const NAMESPACES = 20
+const OPERATIONS_A_TRANSACTION = 100
+
+const timeAt = (seconds) => new Date(BORN + seconds * 1000).toISOString().replace('.000', '')
+const padded = (number) => String(number).padStart(3, '0')
+export const clusterKey = (cluster) => ({
+  namespace: `team-${cluster % NAMESPACES}`,
+  name: `c${padded(cluster)}`,
+})
+export const machineKey = (cluster, machine) => ({
+  ...clusterKey(cluster),
+  name: `${clusterKey(cluster).name}-md-0-7d9f8-${padded(machine)}`,
+})
+
+function fieldsOf(value) {
+  if (Array.isArray(value) && value[0]?.status)
+    return Object.fromEntries(value.map((item) => [`k:{"type":"${item.type}"}`, fieldsOf(item)]))
+  if (typeof value !== 'object' || Array.isArray(value)) return {}
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [`f:${name}`, fieldsOf(inner)]))
+}
+
+function stored(apiVersion, kind, metadata, {spec, status}: any, seconds) {
+  const entry = (fields, subresource?) => ({
+    ...{manager: 'manager', operation: 'Update', apiVersion, time: timeAt(seconds), subresource},
+    ...{fieldsType: 'FieldsV1', fieldsV1: fieldsOf(fields)},
+  })
+  const managedFields = [entry({metadata: {labels: metadata.labels ?? {}}, spec}), entry({status}, 'status')]
+  const born = {uid: randomUUID(), generation: 1, creationTimestamp: timeAt(seconds), managedFields}
+  return {apiVersion, kind, metadata: {...metadata, ...born}, spec, status}
+}
+
+function conditions(seconds, holding: string[], failing: string[] = []) {
+  return [...holding, ...failing].map((type, at) => ({
+    type,
+    status: holding.includes(type) ? 'True' : 'False',
+    reason: holding.includes(type) ? type : `Not${type}`,
+    message: '',
+    observedGeneration: 1,
+    lastTransitionTime: timeAt(seconds + 7 * at),
+  }))
+}
+
+const ownedBy = ({apiVersion, kind, metadata: {name, uid}}) => [
+  {apiVersion, kind, name, uid, controller: true},
+]
+
+function machineObjects(cluster, number, set) {
+  const key = machineKey(cluster, number)
+  const {name} = key
+  const clusterName = clusterKey(cluster).name
+  const at = cluster * 1000 + number * 13
+  const address = `127.${1 + (cluster % 250)}.${Math.floor(number / 250)}.${1 + (number % 250)}`
+  const addresses = [
+    {type: 'Hostname', address: name},
+    {type: 'InternalIP', address},
+  ]
+  const providerID = `kubevirt://${name}`
+  const labels = {[`${CORE}/cluster-name`]: clusterName, [`${CORE}/deployment-name`]: `${clusterName}-md-0`}
+  const nodeInfo = {
+    ...{
+      architecture: 'amd64',
+      operatingSystem: 'linux',
+      osImage: 'Ubuntu 24.04.1 LTS',
+      kubeletVersion: VERSION,
+    },
+    ...{bootID: randomUUID(), machineID: randomUUID(), systemUUID: randomUUID()},
+    ...{containerRuntimeVersion: 'containerd://2.0.2', kernelVersion: '6.8.0-51-generic'},
+  }
+  const holding = [
+    'Available',
+    'Ready',
+    'UpToDate',
+    'BootstrapConfigReady',
+    'InfrastructureReady',
+    'NodeHealthy',
+    'NodeReady',
+  ]
+  const machine = stored(
+    `${CORE}/v1beta2`,
+    'Machine',
+    {...key, labels, finalizers: [`machine.${CORE}`], ownerReferences: ownedBy(set)},
+    {
+      spec: {
+        ...{clusterName, providerID, version: VERSION, bootstrap: {dataSecretName: name}},
+        infrastructureRef: {apiGroup: CAPK, kind: 'KubevirtMachine', name},
+      },
+      status: {
+        ...{phase: 'Running', addresses, nodeRef: {name}, nodeInfo},
+        initialization: {infrastructureProvisioned: true, bootstrapDataSecretCreated: true},
+        conditions: conditions(at, holding, ['Paused', 'Deleting']),
+      },
+    },
+    at,
+  )
+  const instanceSpec = {
+    domain: {
+      cpu: {cores: 2},
+      memory: {guest: '4Gi'},
+      devices: {disks: [{name: 'root', disk: {bus: 'virtio'}}]},
+    },
+    evictionStrategy: 'External',
+    volumes: [{name: 'root', containerDisk: {image: `localhost/node:${VERSION}`}}],
+  }
+  const vmSpec = {runStrategy: 'Always', template: {spec: instanceSpec}}
+  const provider = stored(
+    `${CAPK}/v1alpha1`,
+    'KubevirtMachine',
+    {...key, labels, finalizers: [`kubevirtmachine.${CAPK}`], ownerReferences: ownedBy(machine)},
+    {
+      spec: {providerID, virtualMachineTemplate: {spec: vmSpec}},
+      status: {
+        ...{ready: true, nodeupdated: true, addresses},
+        conditions: conditions(at, ['Ready', 'BootstrapExecSucceeded', 'VMProvisioned']),
+      },
+    },
+    at,
+  )
+  const vmLabels = {
+    [`${CORE}/cluster-name`]: clusterName,
+    [`${CORE}/role`]: 'worker',
+    [`capk.${CORE}/kubevirt-machine-name`]: name,
+    [`capk.${CORE}/kubevirt-machine-namespace`]: key.namespace,
+  }
+  const running = conditions(at, ['Ready', 'LiveMigratable', 'AgentConnected'])
+  const vm = stored(
+    'kubevirt.io/v1',
+    'VirtualMachine',
+    {...key, labels: vmLabels},
+    {spec: vmSpec, status: {printableStatus: 'Running', ready: true, conditions: running}},
+    at,
+  )
+  const instance = stored(
+    'kubevirt.io/v1',
+    'VirtualMachineInstance',
+    {...key, labels: vmLabels, ownerReferences: ownedBy(vm)},
+    {
+      spec: instanceSpec,
+      status: {
+        phase: 'Running',
+        nodeName: `host-${at % 97}`,
+        interfaces: [{ipAddress: address}],
+        conditions: running,
+      },
+    },
+    at,
+  )
+  const node = {
+    ...{apiVersion: 'v1', kind: 'Node', metadata: {name, uid: randomUUID(), creationTimestamp: timeAt(at)}},
+    ...{spec: {providerID}, status: {nodeInfo, conditions: [{type: 'Ready', status: 'True'}]}},
+  }
+  return [machine, provider, vm, instance, node]
+}
+
+function clusterObjects(cluster, machines, kubeconfig) {
+  const key = clusterKey(cluster)
+  const whole = stored(
+    `${CORE}/v1beta2`,
+    'Cluster',
+    key,
+    {
+      spec: {infrastructureRef: {apiGroup: CAPK, kind: 'KubevirtCluster', name: key.name}},
+      status: {
+        phase: 'Provisioned',
+        conditions: conditions(cluster, ['Available', 'InfrastructureReady', 'ControlPlaneInitialized']),
+      },
+    },
+    cluster,
+  )
+  const provider = stored(
+    `${CAPK}/v1alpha1`,
+    'KubevirtCluster',
+    {...key, ownerReferences: ownedBy(whole)},
+    {spec: {controlPlaneServiceTemplate: {spec: {type: 'LoadBalancer'}}}, status: {ready: true}},
+    cluster,
+  )
+  const deployment = stored(
+    `${CORE}/v1beta2`,
+    'MachineDeployment',
+    {...key, name: `${key.name}-md-0`},
+    {spec: {clusterName: key.name, replicas: machines}, status: {phase: 'Running'}},
+    cluster,
+  )
+  const secret = {
+    ...{apiVersion: 'v1', kind: 'Secret', type: `${CORE}/secret`, data: {value: btoa(kubeconfig)}},
+    metadata: {...key, name: `${key.name}-kubeconfig`, uid: randomUUID()},
+  }
+  const members = Array.from({length: machines}, (_, number) => machineObjects(cluster, number, deployment))
+  return [whole, provider, deployment, secret, ...members.flat()]
+}
+
+function etcdKey({apiVersion, kind, metadata}) {
+  if (kind === 'Node') return `/management/minions/${metadata.name}`
+  const group = apiVersion.includes('/') ? `${apiVersion.split('/')[0]}/` : ''
+  return `/management/${group}${kind.toLowerCase()}s/${metadata.namespace}/${metadata.name}`
+}
+
+/**
+ * Writes straight into the server's etcd, which takes seconds where its API would take minutes. That
+ * one server is also the infra cluster and every workload cluster. Gives a Machine's size in bytes.
+ */
+export async function seedFleet(
+  world: TestClusters<'management'>,
+  clusters: number,
+  machinesEach: number,
+  without: string[] = [],
+) {
+  const {management, servers} = world
+  const kubeconfig = kubeconfigText(management.admin.access)
+  await management.apply(
+    Array.from({length: Math.min(NAMESPACES, clusters)}, (_, at) => namespace(`team-${at}`)),
+  )
+  for (let cluster = 0; cluster < clusters; cluster++) {
+    const puts = clusterObjects(cluster, machinesEach, kubeconfig)
+      .filter(({kind}) => !without.includes(kind))
+      .map((object) => ({requestPut: {key: btoa(etcdKey(object)), value: btoa(JSON.stringify(object))}}))
+    while (puts.length > 0) {
+      const body = JSON.stringify({success: puts.splice(0, OPERATIONS_A_TRANSACTION)})
+      const reply = await fetch(`${servers.etcd.url}/v3/kv/txn`, {method: 'POST', body})
+      const text = await reply.text()
+      if (!reply.ok) throw new Error(`etcd refused a write: ${text}`)
+    }
+  }
+  return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
+}
