@@ -9,7 +9,7 @@ import {
   referredName,
 } from '../model/cluster-api.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
-import {Failure} from '../model/failure.js'
+import {BadInput, Failure} from '../model/failure.js'
 import {beside, type KubeObject, keyOf, keyText, type ObjectKey, ownerOf} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
 import {ifPresent} from '../model/seen.js'
@@ -48,7 +48,7 @@ async function mustGet<T extends KubeObject>(
   const seen = await lookout.get(MANAGEMENT, resource, {namespace, name})
   if (seen.is === 'present') return seen.value
   if (seen.is === 'unknown') throw new Failure(seen.message)
-  throw new Failure(
+  throw new BadInput(
     `${resource.kind} ${namespace}/${name} does not exist on the management cluster.`,
     `See what does with \`${commands.kubectl('get', `${resource.plural}.${resource.group}`, '-A')}\`.`,
   )

@@ -10,7 +10,6 @@ import {Commands} from './next-command.js'
 import {Patience} from './patience.js'
 import {type Blocker, type Health, placeOf, type TreeNode, type Wait} from './tree.js'
 
-const DEFAULT_PATIENCE_MS = 3000
 /** A rollout can have hundreds of guests booting, and a few logins tell as much as all would. */
 const MOST_BOOTSTRAP_CHECKS = 16
 
@@ -54,10 +53,10 @@ export class Inquiry {
     options: InquiryOptions,
     readonly breadth: 'machine' | 'cluster' | 'namespace',
   ) {
-    const {signal, patienceMs = DEFAULT_PATIENCE_MS, kubectlFlags = []} = options
+    const {signal, patienceMs, kubectlFlags = []} = options
     const settings = {
       signal,
-      patience: new Patience(cache.registry, patienceMs, signal),
+      patience: new Patience(cache.registry, signal, patienceMs),
       listsKinds: breadth !== 'machine',
     }
     this.lookout = new Lookout(cache, settings)

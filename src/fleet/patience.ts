@@ -6,6 +6,8 @@ import {formatDuration} from '../model/duration.js'
 import {type Seen, type Unknown, unknown} from '../model/seen.js'
 import {capitalized} from '../model/text.js'
 
+const DEFAULT_PATIENCE_MS = 3000
+
 interface Vigil {
   hasAnswered: boolean
   /** Settles only if the cluster stays silent. */
@@ -21,8 +23,8 @@ export class Patience {
 
   constructor(
     private readonly registry: Registry,
-    readonly ms: number,
     private readonly signal: AbortSignal,
+    readonly ms = DEFAULT_PATIENCE_MS,
   ) {}
 
   async within<Fact extends Seen<unknown>>(

@@ -162,7 +162,7 @@ function paragraph(
     ])
 }
 
-function ageOf(time: string | undefined, now: Date): string | undefined {
+export function ageOf(time: string | undefined, now: Date): string | undefined {
   const ms = now.getTime() - Date.parse(time ?? '')
   return Number.isNaN(ms) ? undefined : formatDuration(Math.max(1, Math.round(ms / 1000)) * 1000)
 }

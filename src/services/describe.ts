@@ -1,0 +1,116 @@
+import {DESCRIBED, describeFleet, type Focus} from '../fleet/describe.js'
+import type {InquiryOptions} from '../fleet/inquiry.js'
+import {findOrphans, type OrphanReport} from '../fleet/orphans.js'
+import {type Description, exitOf} from '../fleet/tree.js'
+import {unlessAborted} from '../kube/abort.js'
+import {segment} from '../kube/paths.js'
+import {LONGEST_TIMER_MS} from '../model/duration.js'
+import {BadInput, Exit, type ExitCode} from '../model/failure.js'
+import type {ObjectKey} from '../model/object.js'
+import {parseSelector} from '../model/selector.js'
+import {ClusterCache} from '../watch/cluster-cache.js'
+import {parseObjectArguments} from './arguments.js'
+import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
+
+const SHORT_NAMES: Readonly<Record<string, string>> = {
+  Cluster: 'cl',
+  Machine: 'ma',
+  MachineDeployment: 'md',
+  MachinePool: 'mp',
+}
+const TYPES = Object.entries(DESCRIBED).map(([kind, resource]) => ({
+  ...resource,
+  kind: kind as keyof typeof DESCRIBED,
+  shortNames: [SHORT_NAMES[kind] ?? []].flat(),
+}))
+
+export interface DescribeRequest {
+  readonly connection: ConnectionRequest
+  readonly words: readonly string[]
+  readonly selector?: string
+  readonly timeoutMs: number
+  readonly checksBootstrap: boolean
+  /** `NAME` or `NAMESPACE/NAME`. */
+  readonly infraSecrets: readonly string[]
+}
+
+/** The flags that choose a cluster and an identity, so that a suggested command cannot land on another. Never the token. */
+export function kubectlFlagsOf(request: ConnectionRequest): string[] {
+  const {kubeconfig, context, cluster, user, server, as, asGroups = []} = request
+  const chosen = Object.entries({kubeconfig, context, cluster, user, server, as})
+  return [...chosen, ...asGroups.map((group) => ['as-group', group])].flatMap(([name, value]) =>
+    value ? `--${name}=${value}` : [],
+  )
+}
+
+function focusOf({words, selector}: DescribeRequest, {scope}: Connection): Focus {
+  const hint = `Write TYPE/NAME, with one of ${TYPES.map(({kind}) => kind.toLowerCase()).join(', ')}.`
+  const [target, ...more] = parseObjectArguments(words, TYPES, hint)
+  if (more.length > 0)
+    throw new BadInput(
+      'Only one object can be described at a time.',
+      'Name one, or none for the whole namespace.',
+    )
+  if (target?.name === undefined)
+    return {kind: 'Namespace', namespace: scope, selector: selector ? parseSelector(selector) : undefined}
+  if (selector !== undefined)
+    throw new BadInput('A selector cannot be combined with a name.', 'Leave out one of them.')
+  if (scope === undefined)
+    throw new BadInput('An object cannot be named across all namespaces.', 'Use -n in place of -A.')
+  return {kind: target.type.kind, namespace: scope, name: target.name}
+}
+
+function secretKeyOf(text: string, ownNamespace: string): ObjectKey {
+  const slash = text.indexOf('/')
+  const key = {namespace: slash < 0 ? ownNamespace : text.slice(0, slash), name: text.slice(slash + 1)}
+  for (const part of Object.values(key)) segment(part)
+  return key
+}
+
+async function reading<T>(
+  request: DescribeRequest,
+  connection: Connection,
+  signal: AbortSignal,
+  read: (cache: ClusterCache, options: InquiryOptions) => Promise<T>,
+): Promise<T> {
+  const {timeoutMs: patienceMs, checksBootstrap} = request
+  const cache = new ClusterCache(connection.endpoint, {
+    ...connection.options,
+    readOnly: true,
+    byName: true,
+    watchAfterMs: LONGEST_TIMER_MS,
+  })
+  try {
+    const options = {signal, patienceMs, checksBootstrap, kubectlFlags: kubectlFlagsOf(request.connection)}
+    return await unlessAborted(read(cache, options), signal)
+  } finally {
+    cache.close()
+  }
+}
+
+export async function describe(
+  request: DescribeRequest,
+  signal: AbortSignal,
+): Promise<{description: Description; focus: Focus; exit: ExitCode}> {
+  const connection = resolveConnection(request.connection)
+  const focus = focusOf(request, connection)
+  const description = await reading(request, connection, signal, (cache, options) =>
+    describeFleet(cache, focus, options),
+  )
+  return {description, focus, exit: exitOf(description.blockers)}
+}
+
+export async function listOrphans(
+  request: DescribeRequest,
+  signal: AbortSignal,
+): Promise<{report: OrphanReport; exit: ExitCode}> {
+  const connection = resolveConnection(request.connection)
+  const infraSecrets = request.infraSecrets.map((text) => secretKeyOf(text, connection.namespace))
+  const report = await reading(request, connection, signal, (cache, options) =>
+    findOrphans(cache, {...options, namespace: connection.scope, infraSecrets}),
+  )
+  return {
+    report,
+    exit: report.orphans.length > 0 ? Exit.failed : report.gaps.length > 0 ? Exit.unsettled : Exit.ok,
+  }
+}
