@@ -47,13 +47,12 @@ function patchCall(
   type: string,
   body: unknown,
   dryRun: boolean,
-  force?: true,
 ): Call {
   return {
     verb: 'patch',
     method: 'PATCH',
     key: keyOf(object),
-    query: {fieldManager, force, dryRun: dryRun ? 'All' : undefined},
+    query: {fieldManager, dryRun: dryRun ? 'All' : undefined},
     headers: {'content-type': `application/${type}`},
     body: toBody(body),
     signal,
@@ -62,7 +61,9 @@ function patchCall(
 
 function applyCall(context: Context, target: Target, {dryRun, force, uid}: ApplyOptions): Call {
   const body = {...target.object, metadata: {...target.object.metadata, uid}}
-  return patchCall(context, target, 'apply-patch+yaml', body, dryRun, force || undefined)
+  const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
+  // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
+  return {...call, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
 }
 
 export function serverSideApply(context: Context, target: Target, options: ApplyOptions): Promise<AnyObject> {
