@@ -1,28 +1,37 @@
-/** A probe takes about 10 ms of our own time, so a first wave of this size uses a fifth of the timeout. */
+import {Lane, Slots} from './slots.js'
+
+/** A probe takes up to 10 ms of our own time, so a first wave of this size uses a fifth of the timeout. */
 const TIMEOUT_MS_PER_FIRST_START = 50
 const LARGEST_FIRST_WAVE = 64
 const LONGEST_GATHERING_MS = 250
-const STARTS_PER_TURN = 8
-const MOST_ANSWERING = 48
-/** A server that shakes hands and then stalls costs us nothing, so it soon stops counting. */
-const LONGEST_HOLD_MS = 500
+const STEPS_PER_TURN = 8
+/** How many at once, and for how many milliseconds one counts. */
+const DIALLING = [64, 250] as const
+const ANSWERING = [48, 500] as const
+const TUNNELLING = [16, 750] as const
 /** Well within what load balancers allow an idle connection. */
 const LONGEST_DEFERRAL_MS = 5000
 /** Each open connection takes about 70 KB. */
 const MOST_DEFERRED = 700
 
+type Release = () => void
+
 /**
- * Starts probes as fast as this process can serve them, so that our own backlog never uses up a
- * cluster's timeout. Only probes that are being answered count as load: silent ones hold nobody up.
+ * Lets probes take each costly step as fast as this process can serve them, so that our own backlog
+ * waits here, where no timeout runs, and not in sockets, where it would look like a slow cluster.
  */
 export class Admission {
-  private readonly waiting: (() => void)[] = []
-  private readonly connected: {readonly since: number; resume(): void}[] = []
+  private readonly toStart: (() => void)[] = []
+  private readonly toShakeHands: (() => void)[] = []
+  private readonly toAsk: {readonly since: number; resume(): void}[] = []
+  private readonly dialling = new Slots(...DIALLING, () => this.schedule())
+  private readonly answering = new Slots(...ANSWERING, () => this.schedule())
+  private readonly tunnels = new Map<string, Lane>()
   private readonly firstWave: number
   private preparing = 0
-  private answering = 0
   /** Set while the first wave is being gathered. */
   private gathering?: NodeJS.Timeout
+  private freeHandshakes = 0
   private isScheduled = false
 
   constructor(timeoutMs: number) {
@@ -30,74 +39,79 @@ export class Admission {
   }
 
   /**
-   * Gives what was prepared, once it is the probe's turn. Those that are asked for together start
+   * The turn to dial, once the preparation has settled. Probes that are asked for together start
    * together: handshakes would otherwise hold up the reading of the last kubeconfigs.
    */
-  async admit<T>(preparation: Promise<T>): Promise<T> {
-    if (this.preparing++ === 0 && this.waiting.length === 0 && this.answering === 0) {
+  async start(preparation: Promise<unknown>): Promise<Release> {
+    if (this.preparing++ === 0 && this.isIdle) {
       this.gathering ??= setTimeout(() => this.startFirstWave(), LONGEST_GATHERING_MS)
     }
     await preparation.catch(() => {})
-    await new Promise<void>((start) => {
-      this.waiting.push(start)
+    return new Promise((resolve) => {
+      this.toStart.push(() => resolve(this.dialling.take()))
       this.preparing--
       if (!this.gathering) this.schedule()
-      else if (this.preparing === 0 || this.waiting.length >= this.firstWave) this.startFirstWave()
+      else if (this.preparing === 0 || this.toStart.length >= this.firstWave) this.startFirstWave()
     })
-    return preparation
   }
 
-  /**
-   * Runs the questions of a probe that has connected, once it is their turn. Handshakes go first, so
-   * that the questions are asked while the last silent cluster's timeout runs, and not before it starts.
-   */
-  async ask<T>(questions: () => Promise<T>): Promise<T> {
+  /** The turn to open a tunnel. Each costs its infra cluster a connection, so each of those has a queue. */
+  tunnel(infraServer: string): Promise<Release> {
+    const lane = this.tunnels.get(infraServer) ?? new Lane(...TUNNELLING)
+    this.tunnels.set(infraServer, lane)
+    return lane.enter()
+  }
+
+  async handshake(): Promise<void> {
+    if (this.freeHandshakes-- > 0) return
     await new Promise<void>((resume) => {
-      this.connected.push({since: performance.now(), resume})
+      this.toShakeHands.push(resume)
       this.schedule()
     })
-    return questions().finally(this.hold())
   }
 
-  /** Counts a probe as load. Returns the way to stop counting it. */
-  private hold(): () => void {
-    let isHeld = true
-    const release = (): void => {
-      if (!isHeld) return
-      isHeld = false
-      clearTimeout(timer)
-      this.answering--
+  /** Comes last, so that questions are asked while the last silent cluster's timeout runs, not before it starts. */
+  ask(): Promise<Release> {
+    return new Promise((resolve) => {
+      this.toAsk.push({since: performance.now(), resume: () => resolve(this.answering.take())})
       this.schedule()
-    }
-    const timer = setTimeout(release, LONGEST_HOLD_MS)
-    this.answering++
-    return release
+    })
+  }
+
+  private get isIdle(): boolean {
+    return this.toStart.length + this.toShakeHands.length + this.toAsk.length === 0
   }
 
   private startFirstWave(): void {
     clearTimeout(this.gathering)
     this.gathering = undefined
-    this.start(this.firstWave)
-  }
-
-  private start(count: number): void {
-    for (const start of this.waiting.splice(0, count)) start()
+    const wave = this.toStart.splice(0, Math.min(this.firstWave, this.dialling.free))
+    this.freeHandshakes = wave.length
+    for (const resume of wave) resume()
     this.schedule()
   }
 
   private schedule(): void {
-    if (this.isScheduled || this.waiting.length + this.connected.length === 0) return
+    if (this.isScheduled || this.isIdle) return
     this.isScheduled = true
     // By then every reply that had arrived has been dealt with.
     setImmediate(() => {
       this.isScheduled = false
-      if (this.answering >= MOST_ANSWERING) return
-      const count = Math.min(STARTS_PER_TURN, this.firstWave)
-      const deferredMs = performance.now() - (this.connected[0]?.since ?? Infinity)
-      const areQuestionsDue =
-        this.waiting.length === 0 || this.connected.length > MOST_DEFERRED || deferredMs > LONGEST_DEFERRAL_MS
-      if (areQuestionsDue) for (const {resume} of this.connected.splice(0, count)) resume()
-      this.start(areQuestionsDue ? 0 : count)
+      const steps = this.nextSteps(Math.min(STEPS_PER_TURN, this.firstWave, this.answering.free))
+      for (const resume of steps) resume()
+      if (steps.length > 0) this.schedule()
     })
+  }
+
+  private nextSteps(most: number): (() => void)[] {
+    const {toStart, toShakeHands, toAsk} = this
+    const deferredMs = performance.now() - (toAsk[0]?.since ?? Infinity)
+    const areQuestionsDue = toAsk.length > MOST_DEFERRED || deferredMs > LONGEST_DEFERRAL_MS
+    if (!areQuestionsDue) {
+      if (toShakeHands.length > 0) return toShakeHands.splice(0, most)
+      const starts = this.gathering ? [] : toStart.splice(0, Math.min(most, this.dialling.free))
+      if (starts.length > 0) return starts
+    }
+    return toAsk.splice(0, most).map(({resume}) => resume)
   }
 }

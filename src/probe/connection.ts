@@ -8,7 +8,7 @@ import type {Proof} from '../kube/credentials.js'
 import {type HostPort, hostPortOf} from '../kube/endpoint.js'
 import {NetworkError} from '../kube/errors.js'
 import {type Dialer, dialDirectly, secure} from '../kube/http/dial.js'
-import {readBody} from '../kube/http/exchange.js'
+import {type HttpRequest, type HttpResponse, readBody} from '../kube/http/exchange.js'
 import {Http1Pool} from '../kube/http/http1-pool.js'
 import {Http2Connection} from '../kube/http/http2-connection.js'
 import {proxyFor, throughProxy} from '../kube/http/proxy.js'
@@ -21,6 +21,13 @@ export interface Network extends Pick<ServerOptions, 'dial' | 'env' | 'log'> {
   readonly resolve: Resolve
 }
 
+/** Waits before the costly steps. */
+export interface Turns {
+  /** Gives the way to end the turn. */
+  tunnel(): Promise<() => void>
+  handshake(): Promise<void>
+}
+
 export interface Reply {
   readonly status: number
   readonly text: string
@@ -28,6 +35,8 @@ export interface Reply {
 
 /** How far a connection has come. `proxy` is the wait for a proxy that was reached to connect onwards. */
 export type Step = 'dns' | 'tcp' | 'proxy' | 'tunnel' | 'tls' | 'open'
+
+type Http = Http2Connection | Http1Pool
 
 const NO_PINGS = {idleMs: 0, answerMs: 0}
 
@@ -62,7 +71,7 @@ export class ProbeConnection {
   step: Step = 'tcp'
   servingCertificateExpiry?: Date
   private readonly url: URL
-  private http?: Http2Connection | Http1Pool
+  private http?: Http
 
   constructor(
     readonly access: Access,
@@ -74,33 +83,21 @@ export class ProbeConnection {
     this.proxy = access.tunnel ? undefined : proxyFor(access.endpoint, network.env ?? {})
   }
 
-  async open(): Promise<void> {
-    const socket = await this.connect(['h2', 'http/1.1'])
-    const isSecure = socket instanceof TLSSocket && this.url.protocol === 'https:'
-    const validTo = isSecure ? socket.getPeerX509Certificate()?.validTo : undefined
-    if (validTo) this.servingCertificateExpiry = new Date(validTo)
-    const http =
-      isSecure && socket.alpnProtocol === 'h2'
-        ? new Http2Connection(socket, this.url.origin, NO_PINGS, () => {})
-        : Object.assign(new Http1Pool(socket, this.url.host, () => this.connect(['http/1.1'])), {
-            maxSockets: 1,
-          })
-    onAbort(this.signal, () => http.close())
-    this.http = http
+  async open(turns: Turns): Promise<void> {
+    this.http = await this.speakHttp(turns)
     this.step = 'open'
   }
 
   /** Any status is a reply. A 429 is asked again for as long as the probe lasts. */
   async get(path: string, accept = 'application/json'): Promise<Reply> {
-    const {http, signal, access} = this
-    if (!http) throw new Error('The connection is not open.')
+    const {signal, access} = this
     const compression = access.endpoint.disableCompression ? {} : {'accept-encoding': 'gzip'}
     const headers = {accept, 'user-agent': USER_AGENT, ...compression, ...this.proof.headers}
     const request = {method: 'GET', path: this.url.pathname.replace(/\/$/, '') + path, headers, signal}
     for (;;) {
       signal.throwIfAborted()
       const startedAt = performance.now()
-      const response = await unlessAborted(http.send(request), signal)
+      const response = await unlessAborted(this.send(request), signal)
       const {status} = response
       const text = await readBody(response)
       this.network.log?.(
@@ -121,18 +118,54 @@ export class ProbeConnection {
     }
   }
 
-  private async connect(protocols: readonly string[]): Promise<Duplex> {
+  /** A healthy server hangs up after one request without valid credentials, and at random to spread its load. */
+  private async send(request: HttpRequest): Promise<HttpResponse> {
+    try {
+      if (this.http) return await this.http.send(request)
+    } catch (error) {
+      if (this.signal.aborted || NetworkError.from(error).fault !== 'reset') throw error
+    }
+    return (await this.speakHttp()).send(request)
+  }
+
+  private async speakHttp(turns?: Turns): Promise<Http> {
+    const socket = await this.connect(['h2', 'http/1.1'], turns)
+    const isSecure = socket instanceof TLSSocket && this.url.protocol === 'https:'
+    const validTo = isSecure ? socket.getPeerX509Certificate()?.validTo : undefined
+    if (validTo) this.servingCertificateExpiry = new Date(validTo)
+    const http =
+      isSecure && socket.alpnProtocol === 'h2'
+        ? new Http2Connection(socket, this.url.origin, NO_PINGS, () => {})
+        : Object.assign(new Http1Pool(socket, this.url.host, () => this.connect(['http/1.1'])), {
+            maxSockets: 1,
+          })
+    onAbort(this.signal, () => http.close())
+    return http
+  }
+
+  private async connect(protocols: readonly string[], turns?: Turns): Promise<Duplex> {
     const {signal, proxy} = this
     const {endpoint, tunnel} = this.access
-    signal.throwIfAborted()
+    const endTurn = tunnel && (await turns?.tunnel())
     const address = hostPortOf(this.url)
     const dial: Dialer = (to) => this.dial(to)
-    const socket = await (tunnel
-      ? this.take('tunnel', 'tcp', () => unlessAborted(tunnel(address, signal), signal))
-      : (proxy ? throughProxy(proxy, dial) : dial)(address, signal))
+    let socket: Duplex
+    try {
+      signal.throwIfAborted()
+      socket = await (tunnel
+        ? this.take('tunnel', 'tcp', () => unlessAborted(tunnel(address, signal), signal))
+        : (proxy ? throughProxy(proxy, dial) : dial)(address, signal))
+    } finally {
+      endTurn?.()
+    }
     if (this.url.protocol !== 'https:') return socket
+    await turns?.handshake()
     const {certificate} = this.proof
-    return this.take('tls', 'tls', () => secure(socket, endpoint, {certificate, protocols, signal}))
+    return this.take('tls', 'tls', async () => {
+      // A load balancer without backends hangs up at once, perhaps while we waited.
+      if (socket.destroyed) throw new NetworkError('reset', 'the connection was cut')
+      return secure(socket, endpoint, {certificate, protocols, signal})
+    })
   }
 
   private async dial({host, port}: HostPort): Promise<Duplex> {
@@ -153,7 +186,7 @@ export class ProbeConnection {
     return socket
   }
 
-  /** HTTP/1.1 may connect again later; only the first time is recorded. */
+  /** Only the first connection is recorded. */
   private take<T>(step: Step, stage: Stage, work: () => Promise<T>): Promise<T> {
     if (this.http) return work()
     this.step = step

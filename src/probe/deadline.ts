@@ -28,11 +28,13 @@ export class Deadline {
     if (ms > 0) this.expireIn(ms, ms)
   }
 
-  /** For a wait of our own making. Returns the way to go on. */
-  pause(): () => void {
+  /** Stops the clock for a wait of our own making. */
+  async excusing<T>(wait: Promise<T>): Promise<T> {
     clearTimeout(this.timer)
     const leftMs = this.endsAt - performance.now()
-    return () => this.expireIn(Math.max(1, leftMs), this.ms)
+    const result = await wait
+    this.expireIn(Math.max(1, leftMs), this.ms)
+    return result
   }
 
   end(): void {

@@ -5,7 +5,7 @@ import {KubeconfigError, NetworkError, UnknownFact} from '../kube/errors.js'
 import {hasManagedKubeconfig} from '../model/kubesphere.js'
 import {Admission} from './admission.js'
 import {ask, askKubeSphere, nodesIn, uidIn, versionIn} from './checks.js'
-import {type Network, ProbeConnection} from './connection.js'
+import {type Network, ProbeConnection, type Turns} from './connection.js'
 import {Deadline} from './deadline.js'
 import {type Observation, toProbed} from './observation.js'
 import {SystemResolver} from './resolver.js'
@@ -60,15 +60,28 @@ export class Prober {
   }
 
   private async observe(target: Target, signal: AbortSignal): Promise<Observation> {
-    const remembered = await this.admission.admit(this.prepare(target))
-    signal.throwIfAborted()
+    const preparation = this.prepare(target)
+    const endDialling = await this.admission.start(preparation)
     const deadline = new Deadline(this.options.timeoutMs, signal)
     try {
+      const remembered = await preparation
+      signal.throwIfAborted()
       const access = remembered ?? (await this.findAccess(target, deadline))
       const proof = await this.logIn(access, deadline)
       const connection = new ProbeConnection(access, proof, this.network, deadline.signal)
-      return {connection, ...(await this.examine(target, connection, deadline))}
+      const turns: Turns = {
+        tunnel: () => {
+          endDialling()
+          return deadline.excusing(this.admission.tunnel(access.infraServer ?? ''))
+        },
+        handshake: () => {
+          endDialling()
+          return deadline.excusing(this.admission.handshake())
+        },
+      }
+      return {connection, ...(await this.examine(target, connection, turns, deadline))}
     } finally {
+      endDialling()
       deadline.end()
     }
   }
@@ -116,21 +129,19 @@ export class Prober {
   private async examine(
     target: Target,
     connection: ProbeConnection,
+    turns: Turns,
     deadline: Deadline,
   ): Promise<Observation> {
     try {
-      await connection.open()
+      await connection.open(turns)
     } catch (error) {
       const {step, proxy, access} = connection
       const isInternal = !this.options.hasInternalRoute && hasInternalAddress(target, access)
       const attempt = {step, expired: deadline.expired, proxy: proxy?.host, isInternal}
       return {verdict: connectionVerdict(error, attempt)}
     }
-    const resume = deadline.pause()
-    const answers = await this.admission.ask(() => {
-      resume()
-      return ask(connection)
-    })
+    const endAsking = await deadline.excusing(this.admission.ask())
+    const answers = await ask(connection).finally(endAsking)
     const hasAnswered = Object.values(answers).some((answer) => !(answer instanceof NetworkError))
     const nodes = nodesIn(answers.nodes)
     const verdict = answersVerdict(answers, nodes, deadline.expired)

@@ -13,7 +13,14 @@ import {
   referredName,
   standardConditions,
 } from '../model/cluster-api.js'
-import {type ClusterRef, infraRef, kubeconfigSecretOf, MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
+import {
+  type ClusterRef,
+  type InfraRef,
+  infraRef,
+  kubeconfigSecretOf,
+  MANAGEMENT,
+  workloadRef,
+} from '../model/cluster-ref.js'
 import {type Condition, conditionOf} from '../model/conditions.js'
 import {Secrets} from '../model/core.js'
 import {type Member, Members} from '../model/kubesphere.js'
@@ -49,7 +56,11 @@ async function listed<T extends KubeObject>(
   )
 }
 
-function inSecret(cache: ClusterCache, ref: ClusterRef): Pick<Target, 'ref' | 'prepare' | 'access'> {
+function inSecret(
+  cache: ClusterCache,
+  ref: ClusterRef,
+  infra?: InfraRef,
+): Pick<Target, 'ref' | 'prepare' | 'access'> {
   const secret = kubeconfigSecretOf(ref)
   return {
     ref,
@@ -60,7 +71,9 @@ function inSecret(cache: ClusterCache, ref: ClusterRef): Pick<Target, 'ref' | 'p
     async access() {
       const {endpoint, options} = (await cache.registry.client(ref)).server
       const vmNamespace = ref.role === 'infra' ? await cache.registry.infraNamespace(ref, '') : undefined
-      return {endpoint, tunnel: options.tunnel, vmNamespace}
+      const {tunnel} = options
+      const infraServer = tunnel && infra && (await cache.registry.client(infra)).server.endpoint.server
+      return {endpoint, tunnel, infraServer, vmNamespace}
     },
   }
 }
@@ -76,13 +89,14 @@ function providerId(cluster: Cluster): string {
 
 export function workloadTarget(cache: ClusterCache, cluster: Cluster, provider?: KubevirtCluster): Target {
   const {host, port} = cluster.spec?.controlPlaneEndpoint ?? {}
+  const infra = provider && infraRef(provider, provider.spec?.infraClusterSecretRef)
   return {
     source: 'capi',
     ...keyOf(cluster),
-    ...inSecret(cache, workloadRef(cluster, cluster.metadata.name)),
+    ...inSecret(cache, workloadRef(cluster, cluster.metadata.name), infra),
     statedServer: host && port ? `https://${hostPortText({host, port})}` : undefined,
     stored: storedCondition(cluster),
-    infra: provider && infraRef(provider, provider.spec?.infraClusterSecretRef).secret,
+    infra: infra?.secret,
   }
 }
 

@@ -12,6 +12,8 @@ export type SourceName = (typeof SOURCES)[number]
 export interface Access {
   readonly endpoint: Endpoint
   readonly tunnel?: Dialer
+  /** The server that the tunnel goes through. */
+  readonly infraServer?: string
   /** Where credentials that are confined to one namespace are meant to work. */
   readonly vmNamespace?: string
 }

@@ -1,5 +1,6 @@
 import {existsSync, writeFileSync} from 'node:fs'
 import {createServer as createHttpServer} from 'node:http'
+import {constants, createSecureServer} from 'node:http2'
 import {createServer as createHttpsServer} from 'node:https'
 import {connect} from 'node:net'
 import {join} from 'node:path'
@@ -292,6 +293,24 @@ describe('causes', () => {
         ],
       },
     })
+  })
+
+  it('asks again where a server takes one request on each connection', async () => {
+    const server = createSecureServer(await world.authority.serving()).on('session', (session) => {
+      let streams = 0
+      session
+        .on('error', () => {})
+        .on('stream', (stream) => {
+          stream.on('error', () => {})
+          if (streams++ > 0) stream.close(constants.NGHTTP2_REFUSED_STREAM)
+          else {
+            stream.respond()
+            stream.end('{"items": []}')
+          }
+        })
+    })
+    await create('curt', {curt: at(kept(await serve(server)).url)})
+    expect(verdicts([...(await inProcess('curt', {})).items])).toEqual({curt: 'ready'})
   })
 
   it('asks again after a 429', async () => {

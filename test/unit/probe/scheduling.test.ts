@@ -11,40 +11,63 @@ import {SystemResolver} from '../../../src/probe/resolver.js'
 afterEach(() => void vi.useRealTimers())
 
 describe('admission', () => {
-  it('starts any number of probes that hear nothing', async () => {
+  const fakeTimers = () => vi.useFakeTimers({toFake: ['setTimeout', 'clearTimeout', 'setImmediate']})
+  /** Asks for turns that are never given back, as by silent clusters. */
+  function stalling(count: number, turn: () => Promise<unknown>) {
+    const turns = {given: 0}
+    for (let index = 0; index < count; index++) void turn().then(() => turns.given++)
+    return turns
+  }
+
+  it('starts a small fleet at once, and does not wait long for a kubeconfig that never comes', async () => {
+    fakeTimers()
     const admission = new Admission(3000)
-    const numbers = Array.from({length: 2000}, (_, index) => index)
-    expect(await Promise.all(numbers.map((index) => admission.admit(Promise.resolve(index))))).toEqual(
-      numbers,
-    )
+    const small = stalling(50, () => admission.start(Promise.resolve()))
+    await vi.advanceTimersByTimeAsync(0)
+    expect(small.given).toBe(50)
+    void admission.start(new Promise(() => {}))
+    const later = stalling(1, () => admission.start(Promise.resolve()))
+    await vi.advanceTimersByTimeAsync(300)
+    expect(later.given).toBe(1)
   })
 
-  it('does not wait for a kubeconfig that never comes', async () => {
+  it.each([
+    ['dialling', 64, (admission) => admission.start(Promise.resolve())],
+    ['tunnels', 16, (admission) => admission.tunnel('east')],
+    ['questions', 48, (admission) => admission.ask()],
+  ])('bounds %s, but is not held for long by clusters that stall', async (_, limit, turn) => {
+    fakeTimers()
     const admission = new Admission(3000)
-    void admission.admit(new Promise(() => {}))
-    expect(await admission.admit(Promise.resolve('started'))).toBe('started')
-  })
-
-  it('holds questions back while many are being answered, but not for servers that stall', async () => {
-    vi.useFakeTimers({toFake: ['setTimeout', 'clearTimeout', 'setImmediate']})
-    const admission = new Admission(3000)
-    let asked = 0
-    for (let index = 0; index < 80; index++) void admission.ask(() => new Promise(() => asked++))
+    const turns = stalling(limit * 2, () => turn(admission))
     await vi.advanceTimersByTimeAsync(100)
-    expect(asked).toBe(48)
-    await vi.advanceTimersByTimeAsync(500)
-    expect(asked).toBe(80)
+    expect(turns.given).toBe(limit)
+    await vi.advanceTimersByTimeAsync(700)
+    expect(turns.given).toBe(limit * 2)
+  })
+
+  it("keeps one infra cluster's tunnels from waiting for another's", async () => {
+    fakeTimers()
+    const admission = new Admission(3000)
+    stalling(100, () => admission.tunnel('east'))
+    expect(await admission.tunnel('west')).toBeTypeOf('function')
+  })
+
+  it('spreads handshakes that become possible together over turns of the event loop', async () => {
+    const admission = new Admission(3000)
+    const turns = stalling(500, () => admission.handshake())
+    await new Promise(setImmediate)
+    expect(turns.given).toBe(8)
+    await admission.handshake()
+    expect(turns.given).toBe(500)
   })
 })
 
-it('does not count a wait of our own against the timeout', () => {
+it('does not count a wait of our own against the timeout', async () => {
   vi.useFakeTimers()
   const deadline = new Deadline(3000, childController().signal)
   vi.advanceTimersByTime(1000)
-  const resume = deadline.pause()
-  vi.advanceTimersByTime(60_000)
-  resume()
-  vi.advanceTimersByTime(1999)
+  void deadline.excusing(new Promise((resolve) => setTimeout(resolve, 60_000)))
+  await vi.advanceTimersByTimeAsync(61_999)
   expect(deadline.signal.aborted).toBe(false)
   vi.advanceTimersByTime(1)
   expect([deadline.signal.aborted, deadline.expired]).toEqual([true, '3s'])

@@ -1,0 +1,48 @@
+/** Counts work under way against a limit. Work that stalls is probably silent, so it soon stops counting. */
+export class Slots {
+  private used = 0
+
+  constructor(
+    private readonly limit: number,
+    private readonly longestHoldMs: number,
+    private readonly onFree: () => void,
+  ) {}
+
+  get free(): number {
+    return Math.max(0, this.limit - this.used)
+  }
+
+  /** Returns the way to give the slot back. */
+  take(): () => void {
+    let isHeld = true
+    const release = (): void => {
+      if (!isHeld) return
+      isHeld = false
+      clearTimeout(timer)
+      this.used--
+      this.onFree()
+    }
+    const timer = setTimeout(release, this.longestHoldMs)
+    this.used++
+    return release
+  }
+}
+
+/** Slots with a queue of their own. */
+export class Lane {
+  private readonly waiting: (() => void)[] = []
+  private readonly slots: Slots
+
+  constructor(limit: number, longestHoldMs: number) {
+    this.slots = new Slots(limit, longestHoldMs, () => this.waiting.shift()?.())
+  }
+
+  /** Gives the way to leave. */
+  enter(): Promise<() => void> {
+    return new Promise((resolve) => {
+      const start = (): void => resolve(this.slots.take())
+      if (this.slots.free > 0) start()
+      else this.waiting.push(start)
+    })
+  }
+}
