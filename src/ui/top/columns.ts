@@ -9,7 +9,9 @@ import type {
   ViewName,
   WatchRow,
 } from '../../fleet/live/rows.js'
+import {isObjectRow} from '../../fleet/live/rows.js'
 import {formatDuration} from '../../model/duration.js'
+import {keyText} from '../../model/object.js'
 import type {Tone} from '../style.js'
 import type {Column} from '../table.js'
 
@@ -154,7 +156,7 @@ const POOLS: readonly TopColumn<PoolRow>[] = [
 ]
 
 const WATCHES: readonly TopColumn<WatchRow>[] = [
-  {...NAME, title: 'RESOURCE'},
+  {...NAME, title: 'RESOURCE', cell: ({name}) => name.replace(/\..*/, '')},
   {title: 'ON', rank: 1, cell: ({role}) => role},
   {title: 'CLUSTER', rank: 6, cell: ({cluster}) => cluster ?? NONE},
   {title: 'NAMESPACE', rank: 7, cell: ({namespace}) => namespace ?? NONE},
@@ -177,6 +179,13 @@ const COLUMNS: {readonly [View in ViewName]: readonly TopColumn<RowOf[View]>[]} 
 export function columnsOf(view: ViewName, showsNamespace: boolean): readonly TopColumn<Row>[] {
   const columns: readonly TopColumn<Row>[] = COLUMNS[view]
   return showsNamespace && view !== 'watches' ? [NAMESPACE, ...columns] : columns
+}
+
+/** Names a row in full, where a narrow screen leaves columns out. */
+export function placeText(row: Row): string {
+  if (isObjectRow(row)) return `${row.kind} ${keyText(row)}, of cluster ${row.cluster}`
+  const {name, role, cluster, namespace} = row as WatchRow
+  return `${name}${namespace ? ` in ${namespace}` : ''}, on ${role} ${cluster ?? 'cluster'}`
 }
 
 export function scopeText(scope: string | undefined): string {

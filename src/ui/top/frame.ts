@@ -3,7 +3,7 @@ import {formatDuration} from '../../model/duration.js'
 import type {Paint, Tone} from '../style.js'
 import {oneLine} from '../terminal-text.js'
 import type {App} from './app.js'
-import {ageText, HEALTH_TONES, scopeText, waitText} from './columns.js'
+import {ageText, HEALTH_TONES, placeText, scopeText, waitText} from './columns.js'
 import {cut, fold, measure} from './fitting.js'
 import {HEALTH_MARKS} from './grid.js'
 import type {Page} from './page.js'
@@ -45,6 +45,7 @@ class Composer {
     const {list, grid} = app.view
     const table = tables.of(app.viewName)
     list.update(table.rows)
+    if (!app.session.fleet.isBusy) list.hold()
     const {selected} = list
     const staleness = tables.staleness() ?? (selected && tables.stalenessOf(selected))
     const problem = table.state === 'failed' || list.rows.length === 0 ? undefined : table.problem
@@ -172,7 +173,8 @@ class Composer {
         `${since ? `For ${ageText(since, now)}, ` : ''}${waitText(row)}`,
       )
     }
-    if (!row || app.viewName !== 'clusters') return {left: ''}
+    if (!row) return {left: ''}
+    if (app.viewName !== 'clusters') return this.note('dim', placeText(row))
     const intervalMs = app.session.fleet.probes.intervalMs(app.session.tables.of('clusters').rows.length)
     return this.note(
       'dim',

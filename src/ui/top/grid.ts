@@ -1,7 +1,7 @@
 import type {Health, Row} from '../../fleet/live/rows.js'
 import type {Paint} from '../style.js'
 import {oneLine} from '../terminal-text.js'
-import {HEALTH_TONES, type TopColumn} from './columns.js'
+import {HEALTH_TONES, NONE, type TopColumn} from './columns.js'
 import {cut, measure} from './fitting.js'
 import type {RowList} from './row-list.js'
 
@@ -39,6 +39,9 @@ export class Grid {
   /** They only grow, so that columns hold still while rows scroll. */
   private readonly widths = new Map<TopColumn<Row>, number>()
 
+  /** The lazy columns that have had a value. The others would only take up room. */
+  private readonly filled = new Set<TopColumn<Row>>()
+
   constructor(private readonly list: RowList) {}
 
   scroll(by: 1 | -1): void {
@@ -52,6 +55,7 @@ export class Grid {
     const titles = columns.map((column) => this.titleOf(column))
     columns.forEach((column, at) => {
       const texts = [titles, ...(at < columns.length - 1 ? cells : [])].map((line) => line[at] ?? '')
+      if (!column.isLazy || texts.slice(1).some((text) => text !== NONE)) this.filled.add(column)
       const widest = Math.max(...texts.map((text) => measure(cut(text, WIDEST_CELL))))
       this.widths.set(column, Math.max(widest, this.widths.get(column) ?? 0))
     })
@@ -93,7 +97,9 @@ export class Grid {
       return Math.min(natural, Math.max(NARROWEST_NAME, Math.floor(room * 0.36)))
     }
     const fixed = columns.filter((column) => rankOf(column) === 0)
-    const optional = columns.filter((column) => rankOf(column) > 0).sort((a, b) => rankOf(a) - rankOf(b))
+    const optional = columns
+      .filter((column) => rankOf(column) > 0 && this.filled.has(column))
+      .sort((a, b) => rankOf(a) - rankOf(b))
     const shown = new Map<TopColumn<Row>, number>()
     let left = room + GAP.length
     this.hasHidden = false

@@ -30,8 +30,9 @@ export class RowList {
   within?: {readonly title: string; has(row: Row): boolean}
   private all: readonly Row[] = []
   private sorted: readonly Row[] = []
-  /** Until the user picks a row, the selection stays at the top, where the worst one arrives. */
+  /** Until the first rows have settled or a key is pressed, the selection is whatever comes first. */
   private selectedId?: string
+  private hasMoved = false
   private first = 0
   private readonly searchTexts = new WeakMap<Row, string>()
   private sortKeys = new WeakMap<Row, SortKey>()
@@ -51,30 +52,30 @@ export class RowList {
   /** Each word must be in the row, or with a leading `!` must not. */
   setFilter(filter: string): void {
     this.filter = filter
-    this.narrow()
+    this.hold()
+    this.narrow(0)
   }
 
   setWithin(within: RowList['within']): void {
     this.within = within
-    this.narrow()
+    this.narrow(0)
   }
 
   /** Steps through the columns, and through worst first between the last and the first. */
   sortByNext(step: 1 | -1): void {
     const choices = [undefined, ...this.columns]
     const at = choices.indexOf(this.order.column) + step
-    this.order = {column: choices.at(at % choices.length), isReversed: false}
     this.sortKeys = new WeakMap()
-    this.sort()
+    this.reorder({column: choices.at(at % choices.length), isReversed: false})
   }
 
   reverse(): void {
-    this.order = {...this.order, isReversed: !this.order.isReversed}
-    this.sort()
+    this.reorder({...this.order, isReversed: !this.order.isReversed})
   }
 
   move(by: number): void {
     this.index = Math.max(0, Math.min(this.rows.length - 1, this.index + by))
+    this.hasMoved = true
     this.hold()
   }
 
@@ -90,11 +91,18 @@ export class RowList {
     return this.rows.slice(this.first, this.first + height)
   }
 
+  /** Somebody who has not picked a row sorts in order to see the first. */
+  private reorder(order: Order): void {
+    this.order = order
+    if (!this.hasMoved) this.selectedId = undefined
+    this.sort()
+  }
+
   private sort(): void {
     const {column, isReversed} = this.order
     const sign = isReversed ? -1 : 1
     this.sorted = column ? this.sortedBy(column, sign) : this.all.toSorted((a, b) => sign * worstFirst(a, b))
-    this.narrow()
+    this.narrow(this.index)
   }
 
   private sortedBy(column: TopColumn<Row>, sign: number): Row[] {
@@ -112,7 +120,8 @@ export class RowList {
       .map(({row}) => row)
   }
 
-  private narrow(): void {
+  /** `fallback` is where the selection goes if its row is no longer there. */
+  private narrow(fallback: number): void {
     const {within} = this
     const terms = this.filter
       .toLowerCase()
@@ -124,9 +133,8 @@ export class RowList {
       terms.every(({text, isWanted}) => this.searchText(row).includes(text) === isWanted)
     this.rows = terms.length > 0 || within ? this.sorted.filter(matches) : this.sorted
     const found = this.selectedId === undefined ? 0 : this.rows.findIndex(({id}) => id === this.selectedId)
-    this.index = found >= 0 ? found : Math.max(0, Math.min(this.index, this.rows.length - 1))
-    // A row that a filter hides is selected again when it is back. One that is gone hands over to its neighbour.
-    if (found < 0 && !this.all.some(({id}) => id === this.selectedId)) this.hold()
+    this.index = found >= 0 ? found : Math.max(0, Math.min(fallback, this.rows.length - 1))
+    if (found < 0) this.hold()
   }
 
   /** Amounts are left out: an age or a latency would make rows come and go. */

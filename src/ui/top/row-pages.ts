@@ -5,7 +5,7 @@ import {explain, Failure} from '../../model/failure.js'
 import {connectionText} from '../../services/connection.js'
 import type {TopSession} from '../../services/top.js'
 import {RowActions} from '../../services/top-actions.js'
-import type {TraceEntry} from '../../trace/entries.js'
+import type {TraceEntry, WatchEntry} from '../../trace/entries.js'
 import {descriptionLines} from '../describe-lines.js'
 import {Output, toYaml} from '../output.js'
 import {ReconcileView} from '../reconcile-view.js'
@@ -72,8 +72,14 @@ function yaml({page, session, row, output: {paint}}: PageJob): Promise<void> {
   })
 }
 
+function isRoutine(entry: TraceEntry): entry is WatchEntry {
+  if (entry.type !== 'WATCH' || entry.gapMs !== undefined) return false
+  return entry.state === 'synced' || entry.state === 'watching' || entry.endedBy === 'timeout'
+}
+
 async function trace({page, session, row, output: {paint}}: PageJob): Promise<void> {
   const entries: (TraceEntry | string)[] = []
+  const watched = new Set<string>()
   const laidOut = new WeakMap<TraceEntry, {width: number; lines: string[]}>()
   const linesOf = (entry: TraceEntry | string, width: number): string[] => {
     if (typeof entry === 'string') return [paint('warn', oneLine(entry))]
@@ -84,8 +90,14 @@ async function trace({page, session, row, output: {paint}}: PageJob): Promise<vo
   }
   const add = (entry: TraceEntry | string | undefined): undefined => {
     if (entry === undefined) return
-    if (entries.push(entry) > MOST_TRACE_ENTRIES) entries.shift()
-    page.show((width) => entries.flatMap((each) => linesOf(each, width)))
+    // A dozen watches that start well would fill the screen before the first change.
+    if (typeof entry !== 'string' && isRoutine(entry)) watched.add(entry.resource.replace(/\..*/, ''))
+    else if (entries.push(entry) > MOST_TRACE_ENTRIES) entries.shift()
+    const heading = paint(
+      'dim',
+      oneLine(`Changes appear below. Watching ${[...watched].join(', ') || 'nothing yet'}.`),
+    )
+    page.show((width) => [heading, ...entries.flatMap((each) => linesOf(each, width))])
   }
   await new RowActions(session, row).trace(
     {onEntry: (entry) => add(visible(entry, {format: 'table'})), onNotice: add},

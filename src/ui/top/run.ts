@@ -8,6 +8,8 @@ import {Terminal} from './terminal.js'
 
 /** Changes are drawn at most this often. A key does not wait for it. */
 const FRAME_MS = 80
+/** While long lists come in, drawing each step would take a third of the time. */
+const LOADING_FRAME_MS = 400
 /** Ages move on by themselves. */
 const TICK_MS = 1000
 
@@ -22,13 +24,14 @@ class Loop {
   private dueAt = Infinity
   private drawnAt = 0
   private drawn = ''
+  private frameMs = FRAME_MS
   private bug?: {readonly error: unknown}
 
   constructor(session: TopSession, options: TopOptions, signal: AbortSignal) {
     this.stopping = childController(signal)
     this.bindings = bindingsFor(options.isReadOnly)
     this.app = new App(session, options, {
-      onChange: () => this.drawAt(this.drawnAt + FRAME_MS),
+      onChange: () => this.drawAt(this.drawnAt + this.frameMs),
       onBug: (error) => this.crash(error),
     })
     this.terminal = new Terminal(options.output.streams, {
@@ -88,6 +91,8 @@ class Loop {
     const text = JSON.stringify(frame)
     if (text !== this.drawn) this.canvas.draw(frame)
     this.drawn = text
+    const isFilling = frame.body.length > this.app.bodyHeight && this.app.session.fleet.isJoining
+    this.frameMs = isFilling ? LOADING_FRAME_MS : FRAME_MS
     if (this.app.page?.question) this.app.page.question.isShown = true
     this.drawAt(this.drawnAt + TICK_MS)
   }

@@ -10,6 +10,8 @@ const BEGIN_FRAME = `${CSI}?2026h`
 const END_FRAME = `${CSI}?2026l`
 /** How long a lone Escape may still turn out to begin an arrow key. */
 const ESCAPE_TIMEOUT_MS = 25
+/** Ink's own handler kills the process on these, with the screen still taken, unless it finds another. */
+const ENDING_SIGNALS = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM'] as const
 const ALIASES: Readonly<Record<string, string>> = {return: 'enter', 'shift+tab': 'backtab'}
 
 export interface TerminalListener {
@@ -58,7 +60,8 @@ export class Terminal extends Writable {
     this.isOpen = true
     // These cover a crash, and come before Node prints it.
     process.on('exit', this.close).on('uncaughtExceptionMonitor', this.close)
-    stdin.setRawMode(true).on('keypress', this.onKeypress).on('error', this.onHangUp).resume()
+    for (const name of ENDING_SIGNALS) process.on(name, this.onInterrupt)
+    stdin.setRawMode(true).on('keypress', this.onKeypress).on('error', this.onInterrupt).resume()
     stdout.on('resize', this.onResize).on('drain', this.paint).write(ENTER)
     this.repaint()
   }
@@ -68,8 +71,9 @@ export class Terminal extends Writable {
     const {stdin, stdout} = this.streams
     this.isOpen = false
     process.off('exit', this.close).off('uncaughtExceptionMonitor', this.close)
+    for (const name of ENDING_SIGNALS) process.off(name, this.onInterrupt)
     stdout.off('resize', this.onResize).off('drain', this.paint).write(LEAVE)
-    stdin.off('keypress', this.onKeypress).setRawMode(false).pause().off('error', this.onHangUp)
+    stdin.off('keypress', this.onKeypress).setRawMode(false).pause().off('error', this.onInterrupt)
   }
 
   /** Ctrl-Z, which raw mode turns into a mere key. The signal stops this process until it is continued. */
@@ -107,7 +111,7 @@ export class Terminal extends Writable {
     for (const name of keysOf(text, key)) this.listener.onKey(name)
   }
 
-  private readonly onHangUp = (): void => this.listener.onKey('ctrl+c')
+  private readonly onInterrupt = (): void => this.listener.onKey('ctrl+c')
 
   private readonly onResize = (): void => {
     this.shown = []

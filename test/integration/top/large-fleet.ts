@@ -1,5 +1,7 @@
 // Thousands of settled machines, with the fields and bookkeeping that their controllers leave on them.
 import {randomUUID} from 'node:crypto'
+import {setTimeout as sleep} from 'node:timers/promises'
+import {Machines} from '../../../src/model/cluster-api.js'
 import {namespace} from '../../../src/sandbox/apply.js'
 import {kubeconfigText} from '../../../src/sandbox/kubeconfig.js'
 import type {TestClusters} from '../../support/index.js'
@@ -231,4 +233,34 @@ export async function seedFleet(
     }
   }
   return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
+}
+
+export const setPhase = (client, key, phase: string) =>
+  client.patch(Machines, key, {status: {phase}}, {subresource: 'status'})
+
+const MOST_UPDATES_AT_ONCE = 16
+
+/** Keeps changing machines all over the fleet. `stop` gives the rate that the server took. */
+export function churn(client, clusters: number, machinesEach: number, perSecond: number) {
+  const startedAt = performance.now()
+  const state = {sent: 0, done: 0, isStopped: false}
+  const work = async () => {
+    while (!state.isStopped) {
+      const at = state.sent++
+      await sleep(Math.max(0, startedAt + (at * 1000) / perSecond - performance.now()))
+      const key = machineKey(at % clusters, Math.floor(at / clusters) % machinesEach)
+      await setPhase(client, key, `Running${(at * 7919) % 1000}`)
+      state.done++
+    }
+  }
+  const workers = Promise.all(Array.from({length: MOST_UPDATES_AT_ONCE}, work))
+  return {
+    state,
+    async stop() {
+      const rate = (state.done * 1000) / (performance.now() - startedAt)
+      state.isStopped = true
+      await workers
+      return rate
+    },
+  }
 }
