@@ -2,7 +2,7 @@ import type {IncomingHttpHeaders, OutgoingHttpHeaders} from 'node:http'
 import type {Readable} from 'node:stream'
 import {formatDuration} from '../model/duration.js'
 import {Failure} from '../model/failure.js'
-import {childController, unlessAborted} from './abort.js'
+import {childController, onAbort, unlessAborted} from './abort.js'
 import {systemClock} from './clock.js'
 import {Credentials, type Proof} from './credentials.js'
 import type {Endpoint} from './endpoint.js'
@@ -111,16 +111,17 @@ export class ApiServer {
     if (this.options.readOnly && method !== 'GET' && !storesNothing && query?.dryRun !== 'All') {
       throw new Error(`A read-only client was asked to ${doing}.`)
     }
-    const call = childController(this.closed, request.signal)
+    // Making and aborting controllers is slow on Node 20, so a request gets one, which only a failure aborts.
+    const call = new AbortController()
+    const links = [this.closed, request.signal].map((parent) =>
+      onAbort(parent, () => call.abort(parent?.reason)),
+    )
     try {
       return await this.retrying(request, call.signal, (proof) =>
-        this.throttle.run(
-          () => this.unlessSilent(() => this.exchange(request, proof, call.signal)),
-          call.signal,
-        ),
+        this.throttle.run(() => this.unlessSilent(() => this.exchange(request, proof, call)), call.signal),
       )
     } finally {
-      call.abort()
+      for (const unlink of links) unlink()
     }
   }
 
@@ -132,7 +133,7 @@ export class ApiServer {
       const {body} = await this.retrying(request, call.signal, (proof) =>
         this.send(request, proof, call.signal),
       )
-      return body.once('close', () => call.abort())
+      return (body as Readable).once('close', () => call.abort())
     } catch (error) {
       call.abort()
       throw error
@@ -211,15 +212,14 @@ export class ApiServer {
     }
   }
 
-  private async exchange(request: ApiRequest, proof: Proof, signal: AbortSignal): Promise<ApiResponse> {
+  private async exchange(request: ApiRequest, proof: Proof, attempt: AbortController): Promise<ApiResponse> {
     request.fence?.()
-    const attempt = childController(signal)
     const deadline = this.abortAfter(this.options.timeoutMs ?? DEFAULT_REQUEST_TIMEOUT_MS, attempt)
     const headers = this.endpoint.disableCompression
       ? request.headers
       : {'accept-encoding': 'gzip', ...request.headers}
     try {
-      const response = await this.send({...request, headers}, proof, attempt.signal)
+      const response = await this.send({...request, headers}, proof, attempt.signal, true)
       return {status: response.status, headers: response.headers, text: await readBody(response)}
     } catch (error) {
       attempt.signal.throwIfAborted()
@@ -229,7 +229,12 @@ export class ApiServer {
     }
   }
 
-  private async send(request: ApiRequest, proof: Proof, signal: AbortSignal): Promise<HttpResponse> {
+  private async send(
+    request: ApiRequest,
+    proof: Proof,
+    signal: AbortSignal,
+    isWhole = false,
+  ): Promise<HttpResponse> {
     const {method = 'GET', body, doing} = request
     const query = Object.entries(request.query ?? {})
       .filter(([, value]) => value !== undefined && value !== '')
@@ -248,7 +253,7 @@ export class ApiServer {
       )
 
     const response = await this.transportFor(proof)
-      .send({method, path: this.pathPrefix + path, headers, body, signal})
+      .send({method, path: this.pathPrefix + path, headers, body, signal, isWhole})
       .catch((error: unknown) => {
         log(
           signal.aborted && !(signal.reason instanceof NetworkError)

@@ -79,7 +79,8 @@ export function renderTable<Row>(
             .join(`\n${' '.repeat(indent)}`)
         )
       // No room beside the other columns, so it goes below them.
-      const below = line === 0 ? [] : wrap(last, width - GAP.length).map((text) => GAP + painted(text))
+      const below =
+        line === 0 || last === '' ? [] : wrap(last, width - GAP.length).map((text) => GAP + painted(text))
       return [start.trimEnd(), ...below].join('\n')
     })
     .join('\n')

@@ -78,7 +78,8 @@ export class Source<T extends KubeObject> {
   }
 
   async get(key: ObjectKey): Promise<Seen<T>> {
-    await this.firstAnswer
+    // No pause while idle: a list that starts during it would pass for one that has not been answered.
+    if (this.firstAnswer) await this.firstAnswer
     const problem =
       this.mode === 'idle' || this.mode === 'by-name' ? await this.followByName(key) : this.problem
     if (problem) return problem

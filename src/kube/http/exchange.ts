@@ -14,13 +14,15 @@ export interface HttpRequest {
   readonly body?: string
   /** Ends the exchange at any point, the reading of the body included. */
   readonly signal: AbortSignal
+  /** The reply will be read whole, so it may come as bytes, which costs far less than a stream. */
+  readonly isWhole?: boolean
 }
 
 export interface HttpResponse {
   readonly status: number
   readonly headers: IncomingHttpHeaders
   /** Fails, rather than ends, when the connection is cut. */
-  readonly body: Readable
+  readonly body: Readable | Buffer
 }
 
 /** The server did not start on the request, so even a write can be sent again. */
@@ -30,9 +32,10 @@ export class NotProcessed extends NetworkError {
   }
 }
 
-export async function readBody({body, headers}: HttpResponse): Promise<string> {
-  const tooLarge = (): NetworkError =>
-    new NetworkError('malformed', `its reply is larger than ${MAX_RESPONSE_BYTES / 2 ** 20} MiB`)
+export const tooLarge = (): NetworkError =>
+  new NetworkError('malformed', `its reply is larger than ${MAX_RESPONSE_BYTES / 2 ** 20} MiB`)
+
+async function collect(body: Readable): Promise<Buffer> {
   const chunks: Buffer[] = []
   let size = 0
   for await (const chunk of body as AsyncIterable<Buffer>) {
@@ -40,7 +43,11 @@ export async function readBody({body, headers}: HttpResponse): Promise<string> {
     if (size > MAX_RESPONSE_BYTES) throw tooLarge()
     chunks.push(chunk)
   }
-  const bytes = Buffer.concat(chunks, size)
+  return Buffer.concat(chunks, size)
+}
+
+export async function readBody({body, headers}: HttpResponse): Promise<string> {
+  const bytes = Buffer.isBuffer(body) ? body : await collect(body)
   if (headers['content-encoding'] !== 'gzip') return bytes.toString()
   try {
     return (

@@ -2,7 +2,7 @@ import http2 from 'node:http2'
 import {type Duplex, PassThrough} from 'node:stream'
 import {onAbort} from '../abort.js'
 import {NetworkError} from '../errors.js'
-import {type HttpRequest, type HttpResponse, NotProcessed} from './exchange.js'
+import {type HttpRequest, type HttpResponse, MAX_RESPONSE_BYTES, NotProcessed, tooLarge} from './exchange.js'
 
 export interface Liveness {
   /** Silence after which the server is pinged; 0 turns pings off. */
@@ -67,7 +67,7 @@ export class Http2Connection {
     return !this.retired && !this.session.closed && !this.session.destroyed && this.streams < this.streamLimit
   }
 
-  send({method, path, headers, body, signal}: HttpRequest): Promise<HttpResponse> {
+  send({method, path, headers, body, signal, isWhole}: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       const sentAt = performance.now()
       const stream = this.session.request(
@@ -75,24 +75,34 @@ export class Http2Connection {
         {endStream: body === undefined},
       )
       // Node ends a stream cleanly when its connection is cut, so the reader gets a stream that can tell.
-      const reply = new PassThrough().on('error', () => {})
-      const fail = (error: Error): void => {
-        reject(error)
-        reply.destroy(error)
-      }
-      let answered = false
-      const stopListening = onAbort(signal, () => {
-        // A reply that began and then stalled, such as an overdue watch, casts the same doubt as none at all.
-        if (signal.reason instanceof NetworkError && (answered || this.heardAt <= sentAt)) this.retired = true
-        fail(signal.reason)
-      })
-      this.streams++
-      reply.on('close', () => {
-        stopListening()
+      const reply = isWhole ? undefined : new PassThrough().on('error', () => {})
+      const chunks: Buffer[] = []
+      let head: Omit<HttpResponse, 'body'> | undefined
+      let [size, isOver] = [0, false]
+      let stopListening: (() => void) | undefined
+      const release = (): void => {
+        if (isOver) return
+        isOver = true
+        stopListening?.()
         stream.close(http2.constants.NGHTTP2_CANCEL)
         stream.destroy()
         if (--this.streams === 0 && this.retired) this.close()
-      })
+      }
+      const fail = (error: Error): void => {
+        reject(error)
+        if (reply) reply.destroy(error)
+        else release()
+      }
+      const finish = (): void => {
+        if (!head || stream.rstCode || this.session.destroyed) cut()
+        else if (reply) reply.end()
+        else {
+          resolve({...head, body: Buffer.concat(chunks, size)})
+          release()
+        }
+      }
+      this.streams++
+      reply?.on('close', release)
       const cut = (error?: Error): void => {
         if (stream.rstCode === http2.constants.NGHTTP2_REFUSED_STREAM) fail(new NotProcessed())
         else
@@ -103,16 +113,27 @@ export class Http2Connection {
       }
       stream
         .on('response', (responseHeaders) => {
-          answered = true
+          head = {status: responseHeaders[':status'] ?? 0, headers: responseHeaders}
           this.heard()
-          resolve({status: responseHeaders[':status'] ?? 0, headers: responseHeaders, body: reply})
+          if (reply) resolve({...head, body: reply})
         })
-        .on('data', () => this.heard())
-        .on('end', () => (answered && !stream.rstCode && !this.session.destroyed ? reply.end() : cut()))
+        .on('data', (chunk: Buffer) => {
+          this.heard()
+          if (reply) return
+          size += chunk.length
+          if (size > MAX_RESPONSE_BYTES) fail(tooLarge())
+          else chunks.push(chunk)
+        })
+        .on('end', finish)
         .on('error', cut)
-        .on('close', () => reply.writableEnded || cut())
-        .pipe(reply, {end: false})
+        .on('close', () => isOver || reply?.writableEnded || cut())
+      if (reply) stream.pipe(reply, {end: false})
       if (body !== undefined) stream.end(body)
+      stopListening = onAbort(signal, () => {
+        // A reply that began and then stalled, such as an overdue watch, casts the same doubt as none at all.
+        if (signal.reason instanceof NetworkError && (head || this.heardAt <= sentAt)) this.retired = true
+        fail(signal.reason)
+      })
     })
   }
 
