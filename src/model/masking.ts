@@ -18,7 +18,9 @@ const SECRET_NAME = [
   '(?:client|jwt|shared)[-_]?secret',
 ].join('|')
 const SECRET_FIELD = new RegExp(`(?:${SECRET_NAME}|\\.key)$`, 'i')
-const SECRET_VARIABLE = new RegExp(`(?:${SECRET_NAME}|secret|_key)$`, 'i')
+const SECRET_VARIABLE = new RegExp(`(?:${SECRET_NAME}|secret|_key|_pass|_pwd|authorization)$`, 'i')
+/** A flag whose value is the next argument. */
+const SECRET_FLAG = new RegExp(`^--?[\\w.-]{0,32}(?:${SECRET_NAME})$`, 'i')
 /** Annotations in which tools keep a copy of the whole object. */
 const COPY_ANNOTATION = /last-applied|\/(?:original|applied)$/
 /** What a bootstrap configuration puts into cloud-init user data word for word. */
@@ -38,12 +40,13 @@ const SECRET_WORD = new RegExp(
     String.raw`(?<=--[\w-]{0,32}(?:${SECRET_NAME}) )[^\s-]\S*`,
     String.raw`(?<=(?:${SECRET_NAME})(?:=|":\s?))(?:"[^"\n]*"|\S+)`,
     String.raw`(?<=^[ \t-]{0,32}[\w.-]{0,32}(?:${SECRET_NAME})(?::| =) )\S.*`,
+    String.raw`(?<=\bAuthorization: (?:Bearer|Basic) )[^\s"']+`,
     String.raw`(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+`,
   ].join('|'),
   'gim',
 )
 /** Spares most text the slower search above. */
-const MAY_HOLD_SECRET_WORD = new RegExp(`@|eyJ|${SECRET_NAME}`, 'i')
+const MAY_HOLD_SECRET_WORD = new RegExp(`@|eyJ|Authorization|${SECRET_NAME}`, 'i')
 
 function mapFields(record: object, convert: (value: unknown, name: string) => unknown): object {
   let changed: Record<string, unknown> | undefined
@@ -56,7 +59,10 @@ function mapFields(record: object, convert: (value: unknown, name: string) => un
   return changed ?? record
 }
 
-function mapItems(items: readonly unknown[], convert: (item: unknown) => unknown): readonly unknown[] {
+function mapItems(
+  items: readonly unknown[],
+  convert: (item: unknown, at: number) => unknown,
+): readonly unknown[] {
   const converted = items.map(convert)
   return converted.some((item, at) => item !== items[at]) ? converted : items
 }
@@ -74,10 +80,16 @@ function holdsSecret(holder: Record<string, unknown>, name: string, parent: stri
   if (name === 'binaryData') return holder.kind === 'ConfigMap'
   const value = holder[name]
   if (BOOTSTRAP_FIELDS.has(name)) return !isRecord(value)
+  if (typeof value === 'number') return /pass(?:word|wd|phrase)$/i.test(name)
   if (typeof value !== 'string' || value === '') return false
   if (name === 'value') return typeof holder.name === 'string' && SECRET_VARIABLE.test(holder.name)
   if (name === 'content') return parent === 'files'
   return SECRET_FIELD.test(name) || (parent === 'annotations' && COPY_ANNOTATION.test(name))
+}
+
+function isSecretArgument(previous: unknown, item: unknown): boolean {
+  const isValue = typeof item === 'string' && !item.startsWith('--')
+  return isValue && typeof previous === 'string' && SECRET_FLAG.test(previous)
 }
 
 function hideWithin(value: unknown, parent: string, mask: Mask): unknown {
@@ -85,7 +97,11 @@ function hideWithin(value: unknown, parent: string, mask: Mask): unknown {
     if (SECRET_DOCUMENT.test(value)) return mask(value)
     return MAY_HOLD_SECRET_WORD.test(value) ? value.replace(SECRET_WORD, (word) => mask(word)) : value
   }
-  if (Array.isArray(value)) return mapItems(value, (item) => hideWithin(item, parent, mask))
+  if (Array.isArray(value)) {
+    return mapItems(value, (item, at) =>
+      isSecretArgument(value[at - 1], item) ? hideAll(item, mask) : hideWithin(item, parent, mask),
+    )
+  }
   if (!isRecord(value)) return value
   return mapFields(value, (field, name) => {
     if (parent === 'metadata' && (name === 'managedFields' || name === 'labels')) return field

@@ -107,6 +107,12 @@ describe('masking', () => {
       env: [{name: 'DB_PASSWORD', value: s}],
       args: [`--token=${s}`, `join --discovery-token ${s} now`, `https://me:${s}@localhost/`],
     }),
+    'arguments and headers': (s) => ({
+      args: ['--db-password', s, '--verbose'],
+      command: [`curl -H "Authorization: Bearer ${s}" localhost`],
+      httpHeaders: [{name: 'Authorization', value: `Basic ${s}`}],
+      env: [{name: 'MYSQL_PWD', value: s}],
+    }),
     'documents in a ConfigMap': (s) => ({
       kind: 'ConfigMap',
       binaryData: {components: s},
@@ -132,6 +138,10 @@ describe('masking', () => {
     expect(after).toEqual(holding('hunter-two'))
   })
 
+  test('hides a password that is a number', () => {
+    expect(maskSecrets({password: 1234, port: 5432})).toEqual({password: '***', port: 5432})
+  })
+
   test('finds a JWT, also after a megabyte of text that only starts like one', () => {
     const filler = 'eyJ-'.repeat(250_000)
     expect(maskSecrets({note: `${filler} eyJhbGciOiJS.eyJzdWIiOiJh.c2ln`}).note.replace(filler, '')).toBe(
@@ -144,6 +154,7 @@ describe('masking', () => {
       metadata: {name: 'worker.17a2b3c4d5e6f7a8', labels: {token: 'yes'}},
       spec: {dataSecretName: 'w-0', automountServiceAccountToken: true, ref: {kind: 'Secret', name: 'a'}},
       schema: {properties: {token: {type: 'string'}, additionalConfig: {type: 'string'}}},
+      args: ['--use-token', '--verbose', '--token-file', '/etc/t'],
       status: {message: 'failed to get kubeconfig: not found'},
     }
     expect(maskSecrets(object)).toBe(object)
