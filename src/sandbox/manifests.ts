@@ -9,6 +9,8 @@ import {type Access, kubeconfigText} from './kubeconfig.js'
 export const INFRA_SECRET = {namespace: 'capk-system', name: 'external-infra-kubeconfig'}
 /** Where that kubeconfig puts VMs. */
 export const INFRA_NAMESPACE = 'tenants'
+/** No CRD has this kind. The simulators run the pools that refer to it, and no others. */
+export const SIMULATED_POOL_KIND = 'SandboxMachinePool'
 const KUBERNETES_VERSION = 'v1.34.1'
 
 export interface ClusterDesign {
@@ -17,6 +19,8 @@ export interface ClusterDesign {
   readonly version?: ClusterApiVersion
   readonly controlPlanes?: number
   readonly workers?: number
+  /** Adds a MachinePool with so many Nodes, which have no VMs. */
+  readonly pooled?: number
   /** Puts the VMs on the management cluster. */
   readonly central?: boolean
   readonly serviceType?: 'ClusterIP' | 'LoadBalancer'
@@ -122,6 +126,18 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
       },
     },
   })
+  const pool = object(CLUSTER_API_GROUP, 'MachinePool', '-pool', {
+    clusterName: name,
+    replicas: design.pooled,
+    template: {
+      spec: {
+        clusterName: name,
+        version: KUBERNETES_VERSION,
+        infrastructureRef: refer(object(CAPK_GROUP, SIMULATED_POOL_KIND, '-pool', {})),
+        bootstrap: {dataSecretName: ''},
+      },
+    },
+  })
   const cluster = object(CLUSTER_API_GROUP, 'Cluster', '', {
     infrastructureRef: refer(provider),
     controlPlaneRef: refer(controlPlane),
@@ -132,5 +148,6 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
     controlPlaneTemplate,
     controlPlane,
     ...(workers > 0 ? [workerTemplate, configTemplate, deployment] : []),
+    ...(design.pooled === undefined ? [] : [pool]),
   ]
 }

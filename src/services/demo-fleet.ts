@@ -13,7 +13,7 @@ import type {ReconcileRequest} from './reconcile/request.js'
 import {reconcile} from './reconcile/run.js'
 
 export const WATCHABLE_PACE: Pace = {stepMs: 250, bootstrapMs: 1000}
-export const HEALTHY_CLUSTER: ClusterDesign = {name: 'blue', workers: 2, persistent: true}
+export const HEALTHY_CLUSTER: ClusterDesign = {name: 'blue', workers: 2, pooled: 2, persistent: true}
 
 const namespace = 'staging'
 const STUCK: ClusterDesign = {namespace, name: 'green', faults: {workers: ['unschedulable']}}

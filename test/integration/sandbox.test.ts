@@ -128,7 +128,41 @@ describe('a running sandbox', () => {
     expect(dryRun).toMatchObject({code: 3, stdout: expect.stringContaining('Service tenants/blue-lb')})
     expect((await capk(['reconcile', '--wait'], inside)).code).toBe(0)
     const nodes = await kubectl(['--context', 'sandbox-workload', 'get', 'nodes', '-o', 'name'], inside)
-    expect(nodes.stdout.match(/node\/blue-/g)).toHaveLength(3)
+    expect(nodes.stdout.match(/node\/blue-/g)).toHaveLength(5)
+  })
+
+  test('has a pool, whose Node the plugin retires when it shrinks', async () => {
+    await expect
+      .poll(async () => (await capk(['top', 'pools'], inside)).stdout)
+      .toMatch(/blue-pool +MachinePool +blue +2 +2 +2 /)
+    const poolNodes = async () =>
+      (await kubectl(['--context', 'sandbox-workload', 'get', 'nodes', '-o', 'name'], inside)).stdout.match(
+        /blue-pool-\d/g,
+      )
+    await kubectl(['scale', 'machinepool/blue-pool', '--replicas=1'], inside)
+    await expect.poll(async () => (await capk(['reconcile', 'machinepool/blue-pool'], inside)).code).toBe(4)
+    expect(
+      (await capk(['reconcile', 'machinepool/blue-pool', '--allow-disruption', '--wait'], inside)).code,
+    ).toBe(0)
+    expect(await poolNodes()).toEqual(['blue-pool-0'])
+    await kubectl(['delete', 'machinepool/blue-pool'], inside)
+    expect(await poolNodes()).toBeNull()
+  })
+
+  test("writes under its own field managers, never the plugin's", async () => {
+    const args = [
+      '--context',
+      'sandbox-infra',
+      'get',
+      'vmi,pods,events',
+      '-o',
+      'json',
+      '--show-managed-fields',
+    ]
+    const {items} = (await kubectl(args, inside)).json
+    const managers = items.flatMap(({metadata}) => metadata.managedFields.map(({manager}) => manager))
+    expect(managers).toContain('virt-controller')
+    expect(managers).not.toContain('kubectl-capk')
   })
 
   test('has a cluster that is down and a machine that is stuck', async () => {

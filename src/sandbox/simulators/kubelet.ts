@@ -1,12 +1,12 @@
 import {CLUSTER_LABEL, UNINITIALIZED_TAINT} from '../../model/cluster-api.js'
 import {conditionOf} from '../../model/conditions.js'
-import {Nodes, Pods} from '../../model/core.js'
+import {type Node, Nodes, Pods} from '../../model/core.js'
 import {isDeleting, type KubeObject, type ObjectKey, timestamp} from '../../model/object.js'
 import {hasFault} from '../faults.js'
 import {type Guest, isBootstrapped, isControlPlane, userDataOf} from './guest.js'
 import {Vmis, Vms} from './kinds.js'
 import type {Simulator} from './simulator.js'
-import type {Site} from './site.js'
+import type {Site, Table} from './site.js'
 
 // Admission puts it on every new Node, and a controller that we lack takes it off.
 const NOT_READY_TAINT = 'node.kubernetes.io/not-ready'
@@ -19,10 +19,16 @@ function readiness(isUp: boolean) {
   return {type: 'Ready', ...state, lastTransitionTime, lastHeartbeatTime: lastTransitionTime}
 }
 
-function nodeOf(guest: Guest, userData: string) {
-  const {name, uid} = guest.vmi.metadata
-  const address = guest.vmi.status?.interfaces?.[0]?.ipAddress
-  const role = isControlPlane(guest) ? {'node-role.kubernetes.io/control-plane': ''} : undefined
+interface Computer {
+  readonly name: string
+  readonly version?: string
+  readonly address?: string
+  readonly uid?: string
+  readonly isControlPlane?: boolean
+}
+
+export function newNode({name, version, address, uid, isControlPlane}: Computer) {
+  const role = isControlPlane ? {'node-role.kubernetes.io/control-plane': ''} : undefined
   return {
     metadata: {name, labels: {'kubernetes.io/hostname': name.slice(0, 63), ...role}},
     spec: {
@@ -32,7 +38,7 @@ function nodeOf(guest: Guest, userData: string) {
       conditions: [readiness(true)],
       addresses: [...(address ? [{type: 'InternalIP', address}] : []), {type: 'Hostname', address: name}],
       nodeInfo: {
-        kubeletVersion: /kubernetesVersion: (\S+)/.exec(userData)?.[1],
+        kubeletVersion: version,
         systemUUID: uid,
         operatingSystem: 'linux',
         architecture: 'amd64',
@@ -40,6 +46,25 @@ function nodeOf(guest: Guest, userData: string) {
       },
     },
   }
+}
+
+function nodeOf(guest: Guest, userData: string) {
+  const {metadata, status} = guest.vmi
+  return newNode({
+    name: metadata.name,
+    uid: metadata.uid,
+    address: status?.interfaces?.[0]?.ipAddress,
+    version: /kubernetesVersion: (\S+)/.exec(userData)?.[1],
+    isControlPlane: isControlPlane(guest),
+  })
+}
+
+/** Shows on a Node whether its kubelet runs. */
+export async function keepNode(nodes: Table<Node>, given: Node, isUp: boolean): Promise<void> {
+  const taints = given.spec?.taints?.filter(({key}) => key !== NOT_READY_TAINT)
+  const node = await nodes.patch(given, {spec: taints && {taints}})
+  const ready = readiness(isUp)
+  if (conditionOf(node, 'Ready')?.status !== ready.status) await nodes.setStatus(node, {conditions: [ready]})
 }
 
 /** Registers a Node for each bootstrapped guest of a cluster, and again if that Node is deleted. */
@@ -56,14 +81,7 @@ export async function simulateKubelets(simulator: Simulator, host: Site, workloa
     else if (!joined.has(key.name)) return
     let node = nodes.get({name: key.name})
     if (isUp) node ??= await nodes.ensure(nodeOf(guest, await userDataOf(host.client, guest)))
-    if (node?.spec?.taints?.some((taint) => taint.key === NOT_READY_TAINT)) {
-      node = await nodes.patch(node, {
-        spec: {taints: node.spec.taints.filter((taint) => taint.key !== NOT_READY_TAINT)},
-      })
-    }
-    const ready = readiness(isUp)
-    if (node && conditionOf(node, 'Ready')?.status !== ready.status)
-      await nodes.setStatus(node, {conditions: [ready]})
+    if (node) await keepNode(nodes, node, isUp)
     if (!isUp) joined.delete(key.name)
   })
   for (const table of [vms, vmis]) table.onChange(signal, ({metadata}: KubeObject) => wake(metadata))

@@ -22,7 +22,7 @@ const MANAGERS: Readonly<Record<string, string>> = {
   VirtualMachine: 'virt-controller',
   VirtualMachineInstance: 'virt-controller',
   DataVolume: 'cdi-controller',
-  Pod: 'kubelet',
+  Pod: 'virt-controller',
   Node: 'kubelet',
   Service: 'load-balancer',
 }

@@ -31,6 +31,7 @@ import {
   verdict,
 } from './core.js'
 import {tendMachine} from './machine.js'
+import {tendPool} from './pool.js'
 import {tendControlPlane, tendDeployment, tendSet} from './scaling.js'
 
 const FINALIZER = 'cluster.cluster.x-k8s.io'
@@ -112,6 +113,9 @@ async function dismantle(turn: Turn): Promise<void> {
     ...membersOf(machines, cluster)
       .filter(isDeleting)
       .map((machine) => tendMachine(turn, machine)),
+    ...membersOf(turn.pools, cluster)
+      .filter(isDeleting)
+      .map((pool) => tendPool(turn, pool)),
   ])
 }
 
@@ -141,6 +145,7 @@ async function tend(start: Turn): Promise<void> {
     ...(controlPlane ? [tendControlPlane(turn, controlPlane)] : []),
     ...membersOf(turn.deployments, cluster).map((deployment) => tendDeployment(turn, deployment)),
     ...membersOf(turn.sets, cluster).map((set) => tendSet(turn, set)),
+    ...membersOf(turn.pools, cluster).map((pool) => tendPool(turn, pool)),
     ...membersOf(turn.machines, cluster).map((machine) => tendMachine(turn, machine)),
   ])
 }

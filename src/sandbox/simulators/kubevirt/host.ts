@@ -76,5 +76,5 @@ export async function record(
     source: {component},
     ...{type, reason, message, count: 1, firstTimestamp: now, lastTimestamp: now},
   }
-  await vms.client.create(Events, event)
+  await vms.client.create(Events, event, {fieldManager: component})
 }
