@@ -94,6 +94,8 @@ export default class Trace extends CapkCommand {
       )
     if (flags.replay !== undefined && words.length > 0)
       throw new BadInput('--replay reads a whole recording and takes no types.', `Leave out "${words[0]}".`)
+    if (flags.record === '-')
+      throw new BadInput('--record takes a file, not stdout.', 'For entries on stdout, use -o json.')
 
     this.runsUntilStopped = true
     const [{trace, replay}, {TraceView}] = await Promise.all([

@@ -35,6 +35,7 @@ export interface TraceListener {
   /** The trace reads on only once a promise that this returns has settled. */
   onEntry(entry: TraceEntry): Promise<void> | undefined
   onNotice(text: string): void
+  onReady?(): void
 }
 
 export interface TraceResult {
@@ -126,6 +127,8 @@ export async function trace(
   try {
     const {resources} = await unlessAborted(cache.registry.management.schemas.discovery.catalog(), signal)
     const subjects = parseSubjects(request.words, resources)
+    if (subjects.some(({kind}) => kind.name.endsWith('.kubevirt.io') && !kind.find(resources)))
+      listener.onNotice('If the VMs run on another cluster, use its --context, or machine/NAME --related.')
     const plan = await planOf(request, subjects, {cache, connection, listener, signal})
     const awaited = subjects.map(({kind, name}) => ({resource: kind.name, name}))
     const readiness = request.untilReady ? new Readiness(awaited) : undefined
@@ -146,6 +149,7 @@ export async function trace(
     recorder?.write({type: 'END', time: summary.time})
     const problem = signal.aborted ? undefined : shortfall(summary, readiness)
     if (problem) listener.onNotice(problem)
+    else if (readiness?.isReady) listener.onReady?.()
     return {summary, exit: problem ? Exit.unsettled : Exit.ok}
   } finally {
     clearTimeout(timer)

@@ -1,10 +1,10 @@
-import {conditionOf, type HasConditions} from '../model/conditions.js'
 import type {Event, ObjectReference} from '../model/core.js'
 import {type Difference, differences, type FieldChange, ORDER} from '../model/field-diff.js'
-import {type AnyObject, isDeleting, isRecord} from '../model/object.js'
+import type {AnyObject} from '../model/object.js'
 import type {Change} from '../watch/store.js'
 import {type ChangeEntry, type EventNote, objectText} from './entries.js'
-import {creatorOf, writerOf} from './manager.js'
+import {creatorOf, lastWriteOf, writerOf} from './manager.js'
+import {isReady} from './readiness.js'
 
 /** How a change came to be known: `initial` and `gap` are lists, the first and a later one. */
 export type Learned = 'watch' | 'initial' | 'gap'
@@ -17,35 +17,19 @@ const CONDITION_NOISE: readonly unknown[] = [
   'lastUpdateTime',
   'observedGeneration',
 ]
+/** A masked copy of what is shown anyway. */
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
 const LISTS_WHOSE_ORDER_MATTERS: readonly unknown[] = ['initContainers', 'env', 'interfaces', 'disks']
 /** The entry itself says these. */
 const IDENTITY = new Set(['apiVersion', 'kind', 'metadata.name', 'metadata.namespace', 'metadata.uid'])
-const READY_CONDITIONS = ['Ready', 'Available', 'Established', 'Complete']
-const READY_PHASES: readonly unknown[] = ['Running', 'Succeeded', 'Bound', 'Active']
 
 function isNoise({steps}: Difference): boolean {
   if (steps.at(-1) === ORDER) return !LISTS_WHOSE_ORDER_MATTERS.includes(steps.at(-2))
+  if (steps.at(-1) === LAST_APPLIED) return true
   return steps.at(-3) === 'conditions' && CONDITION_NOISE.includes(steps.at(-1))
 }
 
 const withoutSteps = ({path, from, to}: Difference): FieldChange => ({path, from, to})
-
-/** By the first sign that the object gives: a condition, `status.ready`, its replicas, or its phase. */
-function isReady(object: AnyObject): boolean {
-  const {status, spec, metadata} = object
-  if (!isRecord(status) || isDeleting(object)) return false
-  const isBehind = (generation: unknown): boolean =>
-    typeof generation === 'number' && generation < (metadata.generation ?? 0)
-  if (isBehind(status.observedGeneration)) return false
-  const conditions = Array.isArray(status.conditions) ? status.conditions.filter(isRecord) : []
-  const holder = {status: {conditions}} as object as HasConditions
-  const [condition] = READY_CONDITIONS.flatMap((type) => conditionOf(holder, type) ?? [])
-  if (condition) return condition.status === 'True' && !isBehind(condition.observedGeneration)
-  if (typeof status.ready === 'boolean') return status.ready
-  if (isRecord(spec) && typeof spec.replicas === 'number')
-    return (status.readyReplicas ?? 0) === spec.replicas
-  return READY_PHASES.includes(status.phase)
-}
 
 /** An Event of either API group. */
 type AnyEvent = Partial<Event> & {
@@ -67,13 +51,14 @@ function eventNote(object: AnyObject): EventNote | undefined {
   }
 }
 
-type Content = Pick<ChangeEntry, 'manager' | 'changes' | 'noise'>
+type Content = Pick<ChangeEntry, 'manager' | 'writtenAt' | 'changes' | 'noise'>
 
 function modification(before: AnyObject, after: AnyObject, learned: Learned): Content {
   const changed = differences(before, after)
   const noise = changed.filter(isNoise).map(withoutSteps)
   return {
     manager: writerOf(before, after, changed, learned === 'watch'),
+    writtenAt: lastWriteOf(after),
     changes: changed.filter((difference) => !isNoise(difference)).map(withoutSteps),
     noise: noise.length > 0 ? noise : undefined,
   }

@@ -22,9 +22,12 @@ export class Channel<T> {
     this.wakeReader?.()
   }
 
-  async room(): Promise<void> {
-    if (this.items.length >= ROOM && !this.signal.aborted)
-      await new Promise<void>((resolve) => this.waitingWriters.push(resolve))
+  /** Gives how many milliseconds it had to wait. */
+  async room(): Promise<number> {
+    if (this.items.length < ROOM || this.signal.aborted) return 0
+    const since = performance.now()
+    await new Promise<void>((resolve) => this.waitingWriters.push(resolve))
+    return performance.now() - since
   }
 
   /** Runs a writer, and hands the reader whatever it throws. */

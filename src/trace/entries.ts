@@ -33,7 +33,15 @@ export interface WatchStep {
   readonly ageMs?: number
   /** How long before its end the watch last carried anything. */
   readonly quietMs?: number
-  readonly endedBy?: 'timeout' | 'server' | 'crd' | 'error' | 'network' | 'deadline' | 'credentials'
+  readonly endedBy?:
+    | 'timeout'
+    | 'server'
+    | 'crd'
+    | 'error'
+    | 'network'
+    | 'deadline'
+    | 'credentials'
+    | 'backlog'
   readonly retryInMs?: number
   /** Changes are not arriving. */
   readonly stale?: true
@@ -74,6 +82,8 @@ export interface ChangeEntry extends Origin {
   readonly uid?: string
   readonly resourceVersion?: string
   readonly manager: string | null
+  /** The latest time in its managed fields: by the server's clock, in whole seconds. */
+  readonly writtenAt?: string
   readonly changes: readonly FieldChange[]
   /** Changes to heartbeats and the like. */
   readonly noise?: readonly FieldChange[]

@@ -145,12 +145,15 @@ export class Feed {
           )
           break
         default: {
+          if (event.type === 'backoff' && (await this.hasMoved(client, resource, event.error))) {
+            this.life.moved({type: 'relisting', error: new Failure('it is now served in another version')})
+            return
+          }
           const isByName = event.type === 'forbidden' && (await this.reread(client, resource))
           this.move(isByName ? {...event, type: 'polling'} : event)
-          if (event.type === 'backoff' && (await this.hasMoved(client, resource, event.error))) return
         }
       }
-      await channel.room()
+      this.life.heldUp(await channel.room())
     }
     if (!signal.aborted) this.life.credentialsChanged()
   }

@@ -67,6 +67,13 @@ function sole(managers: readonly (string | undefined)[]): string | null {
 const stampOf = ({manager, operation, subresource, time}: ManagedFieldsEntry): string =>
   JSON.stringify([manager, operation, subresource, time])
 
+export function lastWriteOf(object: KubeObject): string | undefined {
+  return object.metadata.managedFields
+    ?.flatMap(({time}) => time ?? [])
+    .sort()
+    .at(-1)
+}
+
 /** The only manager that a new object has. */
 export function creatorOf(object: KubeObject): string | null {
   return sole((object.metadata.managedFields ?? []).map(({manager}) => manager))

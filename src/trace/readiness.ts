@@ -1,4 +1,35 @@
+import {type AnyObject, groupOf} from '../model/object.js'
+import {fieldAt, recordsIn} from '../provider/fields.js'
+import {readinessOf} from '../provider/readiness.js'
 import {isChange, type Observation, objectText} from './entries.js'
+
+const READY_CONDITIONS = ['Ready', 'Available', 'Established', 'Complete']
+const READY_PHASES: readonly unknown[] = ['Running', 'Succeeded', 'Bound', 'Active']
+
+/** By the first sign that the object gives: a condition, `status.ready`, its replicas, or its phase. */
+function saysReady(object: AnyObject): boolean | undefined {
+  const status = (field: string): unknown => fieldAt(object, 'status', field)
+  const conditions = recordsIn(status('conditions'))
+  const [condition] = READY_CONDITIONS.flatMap((name) => conditions.filter(({type}) => type === name))
+  if (condition) {
+    const isBehind = Number(condition.observedGeneration) < (object.metadata.generation ?? 0)
+    return condition.status === 'True' && !isBehind
+  }
+  if (typeof status('ready') === 'boolean') return status('ready') === true
+  const replicas = fieldAt(object, 'spec', 'replicas')
+  if (typeof replicas === 'number') return (status('readyReplicas') ?? 0) === replicas
+  return status('phase') === undefined ? undefined : READY_PHASES.includes(status('phase'))
+}
+
+/**
+ * What `apply --wait` asks, and more. That rule passes whatever reports no trouble, which a Machine that
+ * no controller has touched does too, and so does a Job that has only begun.
+ */
+export function isReady(object: AnyObject): boolean {
+  const isBuiltIn = /^[^.]*$|\.k8s\.io$/.test(groupOf(object.apiVersion ?? ''))
+  const mayBeSilent = isBuiltIn && object.kind !== 'Job' && object.kind !== 'Node'
+  return (saysReady(object) ?? mayBeSilent) && readinessOf(object).status === 'Current'
+}
 
 /** One named object, or every object of a kind. */
 export interface Awaited {
@@ -17,7 +48,9 @@ export class Readiness {
   /** Objects that are not ready, and those that are not there at all. */
   get pending(): string[] {
     return this.goals.flatMap(({resource, name, ready, unready}) =>
-      ready.size + unready.size > 0 ? [...unready] : [name ? `${resource}/${name}` : resource],
+      ready.size + unready.size > 0
+        ? [...unready]
+        : [name ? `${resource}/${name} (not found)` : `${resource} (none found)`],
     )
   }
 

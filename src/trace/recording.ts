@@ -83,6 +83,7 @@ const change = shaped({
   ...origin,
   ...object,
   manager: maybe(text),
+  writtenAt: maybe(time),
   changes,
   noise: maybe(changes),
   wakes: maybe(listOf(shaped({reconciler: text, via: text, keys: listOf(text), droppedBy: maybe(text)}))),

@@ -15,10 +15,15 @@ function reasonOf(error: Failure | undefined): string {
   return text.trim().replace(/\.$/, '')
 }
 
-function causeOf({by, isEarly, error}: Ending): [NonNullable<WatchStep['endedBy']>, string] {
+function causeOf(
+  {by, isEarly, error, ageMs}: Ending,
+  heldUpMs: number,
+): [NonNullable<WatchStep['endedBy']>, string] {
   if (by === 'error') return [by, `by the server: ${reasonOf(error)}`]
   if (by === 'network') return [by, `by the network: ${reasonOf(error)}`]
   if (by === 'deadline') return [by, `by us: ${reasonOf(error)}`]
+  if (isEarly && heldUpMs > ageMs / 2)
+    return ['backlog', "by the server: we fell behind, as this trace's output is read too slowly"]
   return isEarly
     ? [by, 'by the server or a proxy, before its time']
     : ['timeout', 'by the server, as we had asked']
@@ -29,6 +34,7 @@ export class WatchLife {
   hasSynced = false
   private standing?: string
   private openedAt = 0
+  private heldUpMs = 0
   /** When we last knew for sure that nothing was missing. */
   private heardAt = Date.now()
   private staleSince?: number
@@ -37,6 +43,11 @@ export class WatchLife {
 
   heard(): void {
     this.heardAt = Date.now()
+  }
+
+  /** The watch went unread for so long, because our own reader was behind. */
+  heldUp(ms: number): void {
+    this.heldUpMs += ms
   }
 
   bookmark(resourceVersion: string): void {
@@ -62,7 +73,9 @@ export class WatchLife {
 
   /** `crd` is what became of the kind's CRD, if that is why the watch ended. */
   ended(ending: Ending, crd?: 'reloaded' | 'removed'): void {
-    const [endedBy, cause] = crd ? (['crd', `by the server: its CRD was ${crd}`] as const) : causeOf(ending)
+    const [endedBy, cause] = crd
+      ? (['crd', `by the server: its CRD was ${crd}`] as const)
+      : causeOf(ending, this.heldUpMs)
     const {ageMs} = ending
     const quietMs = Math.min(ageMs, Date.now() - Math.max(this.heardAt, this.openedAt))
     if (endedBy === 'timeout') this.heard()
@@ -79,6 +92,7 @@ export class WatchLife {
       this.standing = undefined
       this.staleSince = undefined
       this.openedAt = Date.now()
+      this.heldUpMs = 0
       this.say({state: 'watching', detail: `from resourceVersion ${resourceVersion}`, resourceVersion})
     } else if (transition.type !== 'relisting') {
       this.paused(transition)

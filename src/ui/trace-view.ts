@@ -94,6 +94,10 @@ export class TraceView {
     this.output.notice(text, 'warn')
   }
 
+  onReady(): void {
+    this.output.notice('Everything that was waited for is ready.', 'good')
+  }
+
   printSummary(summary: Summary): void {
     const {output} = this
     const {format} = this.options
@@ -128,7 +132,7 @@ export class TraceView {
   private printWatches(watches: readonly WatchSummary[]): void {
     const {format} = this.options
     const eventful = watches.filter(
-      ({state, connects, gaps}) => state !== 'watching' || connects > 1 || gaps > 0,
+      ({state, connects, gaps}) => STATE_TONES[state] !== 'dim' || connects > 1 || gaps > 0,
     )
     const calm = watches.length - eventful.length
     if (calm > 0) this.printProse(`${counted(calm, 'watch', 'watches')} ran undisturbed.`)

@@ -65,6 +65,7 @@ describe('the timeline', () => {
         namespace: 'line',
         name: 'w',
         manager: 'resizer',
+        writtenAt: expect.stringMatching(/^\d{4}-.*Z$/),
         afterGap: false,
         changes: [{path: 'spec.size', from: 1, to: 2}],
       },
@@ -201,7 +202,19 @@ describe('stopping', () => {
     })
     const run = await startTrace('widget/w -n ready --until-ready')
     await patch(widget, {status: {conditions: [{type: 'Ready', status: 'True'}]}}, 'operator', 'status')
-    expect(await run.ended).toMatchObject({code: 0, stdout: expect.stringContaining('False → True')})
+    expect(await run.ended).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('False → True'),
+      stderr: expect.stringContaining('is ready'),
+    })
+  })
+
+  test('what is not there is named, and so is the way to VMs on another cluster', async () => {
+    const result = await capk('trace vmi/a --until-ready --for 1s'.split(' '), {kubeconfig: cluster.product})
+    expect(result).toMatchObject({
+      code: 3,
+      stderr: expect.stringMatching(/--related[\s\S]*\/a \(not found\)/),
+    })
   })
 
   test('a closed pipe ends it quietly', async () => {
@@ -223,6 +236,7 @@ describe('stopping', () => {
       'trace cm/a --related': 'cluster or machine',
       [`trace cm --record ${file}`]: 'exists already',
       [`trace cm --record ${file}/below`]: 'not a directory',
+      'trace cm --record -': 'takes a file',
       [`trace --replay ${file}`]: 'not a recording',
     }
     for (const [line, cause] of Object.entries(cases)) {
@@ -252,6 +266,44 @@ describe("the watch's own life", () => {
       'ADDED b',
     ])
     expect(statesOf(run).filter((state) => state === 'not-served')).toHaveLength(2)
+  })
+
+  test('a kind that moves to another version is followed, and none of its objects is lost', async () => {
+    const gizmos = customKind('Gizmo')
+    await cluster.apply([gizmos.crd, gizmos.object('default', 'a')])
+    const run = await startTrace('gizmos --sync-period 300ms -o json')
+    const [old] = gizmos.crd.spec.versions
+    const versions = [
+      {...old, served: false, storage: false},
+      {...old, name: 'v2'},
+    ]
+    await cluster.apply({...gizmos.crd, spec: {...gizmos.crd.spec, versions}})
+    await run.waitFor(/another version[\s\S]*"watching"/)
+    expect(changesOf(run)).toMatchObject([{type: 'MODIFIED', changes: [{path: 'apiVersion'}]}])
+    expect(run.stdout).not.toContain('release of this plugin')
+  })
+
+  test('bookmarks are printed with -v only, and the next watch starts from the last', async () => {
+    const relay = await startHttp1Relay(cluster.product)
+    onTestFinished(relay.close)
+    relay.watchSeconds = 4
+    const file = join(world.folder, 'bookmarks.trace')
+    const run = await startTrace(`widgets -n marked -v -o json --record ${file}`, {
+      kubeconfig: cluster.product.kubeconfigWith({server: relay.url}),
+    })
+    // Out of the watch's sight, so that only a bookmark can move it on.
+    const unseen = await cluster.client.create(widgets.resource, widgets.object('default', 'unseen'))
+    const hasResumedPastIt = () =>
+      entriesOf(run, 'WATCH').some(
+        ({state, resourceVersion}) =>
+          state === 'watching' && +resourceVersion >= +unseen.metadata.resourceVersion,
+      )
+    await expect.poll(hasResumedPastIt).toBe(true)
+    const live = statesOf(await run.stop())
+    expect(live).toContain('bookmark')
+    expect(live).not.toContain('relisting')
+    const replayed = await capk(['trace', '--replay', file, '-o', 'json'])
+    expect(statesOf(replayed)).toEqual(live.filter((state) => state !== 'bookmark'))
   })
 
   test('falls back to listing, or to reading a name, and says so once', async () => {

@@ -42,6 +42,8 @@ export async function startHttp1Relay(account: Account) {
     port: 0,
     /** So many requests for objects get 429, with `Retry-After: 2`. */
     refusals: 0,
+    /** Replaces the time that each watch asks for. The server sends a bookmark shortly before it is up. */
+    watchSeconds: undefined as number | undefined,
     watches: [] as {at: number; isRefused: boolean}[],
     cutAll: () => server.closeAllConnections(),
     close() {
@@ -57,7 +59,8 @@ export async function startHttp1Relay(account: Account) {
       return void reply.writeHead(429, {'retry-after': '2'}).end('Too many requests, please try again later.')
     }
     const {host: _, ...headers} = incoming.headers
-    const outgoing = request(target + incoming.url, {ca, ...credentials, headers}, (answer) => {
+    const url = incoming.url!.replace(/(?<=timeoutSeconds=)\d+/, (asked) => `${relay.watchSeconds ?? asked}`)
+    const outgoing = request(target + url, {ca, ...credentials, headers}, (answer) => {
       reply.writeHead(answer.statusCode!, answer.headers).flushHeaders()
       answer.on('error', () => reply.destroy()).pipe(reply)
     })

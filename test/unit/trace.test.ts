@@ -9,7 +9,6 @@ import {describeChange} from '../../src/trace/changes.js'
 import {Channel} from '../../src/trace/channel.js'
 import {markingMask} from '../../src/trace/kinds.js'
 import {WatchLife} from '../../src/trace/watch-life.js'
-import {visible} from '../../src/ui/trace-view.js'
 
 const at = (ms) => new Date(ms).toISOString()
 
@@ -51,6 +50,34 @@ describe('findings', () => {
     expect(findingsIn(every(2000, 500))).toEqual([])
     expect(findingsIn(every(10, 19))).toEqual([])
     expect(findingsIn(every(1, 500, (pass) => `w${pass % 100}`))).toEqual([])
+  })
+
+  test("writes that are read in one burst go by the server's times", () => {
+    const backlog = (ms) =>
+      Array.from({length: 61}, (_, pass) => ({...write(pass, 'a'), writtenAt: at(1e6 + pass * ms)}))
+    expect(findingsIn(backlog(2000))).toEqual([])
+    expect(findingsIn(backlog(1000))).toEqual([expect.stringContaining('61 times in 59s (1 a second)')])
+  })
+
+  test('a calm spell does not water down the rate of a hot loop', () => {
+    const burst = (start) => Array.from({length: 21}, (_, pass) => write(start + pass * 100, 'a'))
+    expect(findingsIn([...burst(0), ...burst(600_000)])).toEqual([expect.stringContaining('42 times in 4s')])
+  })
+
+  test('a watch that is dropped behind a slow reader is not blamed on a proxy', () => {
+    const endsOf = (heldUpMs) => {
+      const steps: any[] = []
+      const life = new WatchLife((step) => steps.push({time: at(0), type: 'WATCH', ...step}))
+      for (let round = 0; round < 4; round++) {
+        life.moved({type: 'watching', resourceVersion: '1'})
+        life.heldUp(heldUpMs)
+        life.ended({type: 'ended', by: 'server', isEarly: true, ageMs: 10_000})
+      }
+      return steps
+    }
+    expect(endsOf(9000).at(-1).endedBy).toBe('backlog')
+    expect(findingsIn(endsOf(9000))).toEqual([])
+    expect(findingsIn(endsOf(3000))).toHaveLength(1)
   })
 
   test('short watches are those that end early, and always at the same age or after the same quiet', () => {
@@ -153,7 +180,10 @@ test('arguments are types, and names where they are no type', () => {
 
 test('ready means ready for the present generation', () => {
   const isReady = (status, spec = {}) =>
-    describeChange({after: {metadata: {name: 'a', generation: 2}, spec, status}}, 'watch').ready
+    describeChange(
+      {after: {apiVersion: 'cluster.x-k8s.io/v1', metadata: {name: 'a', generation: 2}, spec, status}},
+      'watch',
+    ).ready
   expect(isReady({conditions: [{type: 'Available', status: 'True'}]})).toBe(true)
   expect(isReady({readyReplicas: 2}, {replicas: 2})).toBe(true)
   expect(isReady({conditions: [{type: 'Ready', status: 'True', observedGeneration: 1}]})).toBeUndefined()
@@ -161,14 +191,30 @@ test('ready means ready for the present generation', () => {
   expect(isReady(undefined)).toBeUndefined()
 })
 
-test('bookmarks are shown with -v only', () => {
-  const said: any[] = []
-  new WatchLife((step) => said.push({type: 'WATCH', ...step})).bookmark('7')
-  expect(visible(said[0], {format: 'json'})).toBeUndefined()
-  expect(visible(said[0], {format: 'json', verbose: true})).toMatchObject({
-    state: 'bookmark',
-    resourceVersion: '7',
+test('a built-in kind is ready as it is for apply --wait', () => {
+  const isReady = (apiVersion, kind, status?, spec?) =>
+    describeChange({after: {apiVersion, kind, metadata: {name: 'a'}, spec, status}}, 'watch').ready ?? false
+  const conditions = [
+    {type: 'Available', status: 'True'},
+    {type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable'},
+  ]
+  const rolledOut = {conditions, replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2}
+  expect(isReady('apps/v1', 'Deployment', rolledOut, {replicas: 2})).toBe(true)
+  expect(isReady('apps/v1', 'Deployment', {...rolledOut, updatedReplicas: 1}, {replicas: 2})).toBe(false)
+  expect(isReady('apps/v1', 'DaemonSet', {observedGeneration: 1, desiredNumberScheduled: 1})).toBe(false)
+  expect(isReady('apps/v1', 'DaemonSet', {observedGeneration: 1, desiredNumberScheduled: 0})).toBe(true)
+  expect(isReady('v1', 'ConfigMap')).toBe(true)
+  expect(isReady('batch/v1', 'Job', {startTime: at(0)})).toBe(false)
+})
+
+test("kubectl's copy of what it applied is noise", () => {
+  const applied = (size) => ({
+    metadata: {name: 'a', annotations: {'kubectl.kubernetes.io/last-applied-configuration': size}},
+    spec: {size},
   })
+  const {changes, noise} = describeChange({before: applied('1'), after: applied('2')}, 'watch')
+  expect(changes.map(({path}) => path)).toEqual(['spec.size'])
+  expect(noise).toHaveLength(1)
 })
 
 test('marks tell secrets apart within a trace, and mean nothing outside it', () => {

@@ -10,6 +10,20 @@ const PACES = [
 ] as const
 const REMEMBERED_WRITES = Math.max(...PACES.map(({writes}) => writes))
 
+const STAMP_RESOLUTION_MS = 1000
+
+/** When we read of a write, and when the server says that it was made. */
+interface Write {
+  readonly readAt: number
+  readonly stampedAt?: number
+}
+
+/** After an outage or behind a slow reader, writes that were far apart are read in one burst. */
+function msBetween(first: Write, last: Write): number {
+  const stamped = first.stampedAt && last.stampedAt ? last.stampedAt - first.stampedAt : 0
+  return Math.max(last.readAt - first.readAt, stamped - STAMP_RESOLUTION_MS)
+}
+
 class HotLoop implements Finding {
   readonly finding = 'hot-loop'
   writes = 0
@@ -35,28 +49,33 @@ class HotLoop implements Finding {
 
 /** Looks for one object being rewritten over and over. */
 export class HotLoopDetector {
-  private readonly times: number[] = []
+  private readonly writes: Write[] = []
   private readonly managers = new Tally()
   private readonly paths = new Tally()
   private loop?: HotLoop
-  private countedUntil = 0
+  /** The latest stretch of looping, and how long those before it took. */
+  private spell?: {readonly first: Write; last: Write; readonly earlierMs: number}
 
   take(entry: ChangeEntry): Finding[] {
-    const now = Date.parse(entry.time)
-    const {times} = this
-    if (times.push(now) > REMEMBERED_WRITES) times.shift()
+    const {time, writtenAt} = entry
+    const last: Write = {readAt: Date.parse(time), stampedAt: writtenAt ? Date.parse(writtenAt) : undefined}
+    if (this.writes.push(last) > REMEMBERED_WRITES) this.writes.shift()
     if (entry.manager) this.managers.add(entry.manager)
     for (const {path} of entry.changes.length > 0 ? entry.changes : (entry.noise ?? [])) this.paths.add(path)
 
-    const pace = PACES.find(({writes, withinMs}) => now - (times.at(-writes) ?? -Infinity) <= withinMs)
-    if (!pace) return []
-    const since = times.at(-pace.writes) ?? now
-    const isKnown = this.loop !== undefined
-    this.loop ??= new HotLoop(subjectOf(entry), this.managers, this.paths)
-    const goesOn = isKnown && this.countedUntil >= since
-    this.loop.writes += goesOn ? 1 : pace.writes
-    this.loop.hotMs += now - (goesOn ? this.countedUntil : since)
-    this.countedUntil = now
-    return isKnown ? [] : [this.loop]
+    for (const {writes, withinMs} of PACES) {
+      const first = this.writes.at(-writes)
+      if (!first || msBetween(first, last) > withinMs) continue
+      const isKnown = this.loop !== undefined
+      this.loop ??= new HotLoop(subjectOf(entry), this.managers, this.paths)
+      const countedUpTo = this.spell ? this.writes.lastIndexOf(this.spell.last) : -1
+      const uncounted = this.writes.length - 1 - countedUpTo
+      if (this.spell && uncounted < writes) this.spell.last = last
+      else this.spell = {first, last, earlierMs: this.loop.hotMs}
+      this.loop.writes += Math.min(uncounted, writes)
+      this.loop.hotMs = this.spell.earlierMs + msBetween(this.spell.first, last)
+      return isKnown ? [] : [this.loop]
+    }
+    return []
   }
 }
