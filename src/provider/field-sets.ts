@@ -1,6 +1,7 @@
 import {sameJson} from '../model/merge-patch.js'
 import {type AnyObject, isRecord, type KubeObject, type ManagedFieldsEntry} from '../model/object.js'
 import {fieldAt} from './fields.js'
+import {CRD, groupKindOf} from './kinds.js'
 
 /** A manager's fields. Keys are `f:name`, `k:{"key":…}` for a list item, `v:value` for a set's, and `.` for the node itself. */
 export type FieldSet = Readonly<Record<string, unknown>>
@@ -81,5 +82,7 @@ export function isApplied(wanted: AnyObject, live: AnyObject, fieldManager: stri
     ...content
   } = wanted
   if (!entry?.fieldsV1 || entry.apiVersion !== apiVersion || live.apiVersion !== apiVersion) return false
-  return holds(entry.fieldsV1, {...content, metadata}, live)
+  // Generators leave an empty status in CRDs, which the server ignores.
+  const {status: _status, ...withoutStatus} = content as Record<string, unknown>
+  return holds(entry.fieldsV1, {...(groupKindOf(wanted) === CRD ? withoutStatus : content), metadata}, live)
 }

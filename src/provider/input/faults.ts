@@ -4,7 +4,7 @@ import {counted} from '../../model/text.js'
 /** Cluster API's core provider is 1.2 MB. */
 export const MOST_BYTES = 64 * 2 ** 20
 export const MOST_LEVELS = 200
-export const TOO_LARGE = `expands to more than ${MOST_BYTES / 2 ** 20} MiB, which is the limit`
+const TOO_LARGE = `expands to more than ${MOST_BYTES / 2 ** 20} MiB, which is the limit`
 export const TOO_DEEP = `nests more than ${MOST_LEVELS} levels deep, which is the limit`
 const MOST_FAULTS_SHOWN = 100
 

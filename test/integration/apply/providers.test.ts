@@ -57,6 +57,8 @@ describe.skipIf(upstreamMissing)('real providers', () => {
       const mark = cluster.mark()
       expect(await apply(flags)).toEqual(Array(counts[1]).fill('unchanged'))
       expect(await cluster.product.writes(mark)).toEqual([])
+      const dryRuns = (await cluster.product.requests(mark)).filter(({dryRun}) => dryRun)
+      expect(dryRuns.map(({resource}) => resource)).not.toContain('customresourcedefinitions')
     },
   )
 })
