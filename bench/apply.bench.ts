@@ -45,9 +45,13 @@ async function configMaps() {
     ]).flat()
     await cluster.apply(namespaces.map((name) => ({apiVersion: 'v1', kind: 'Namespace', metadata: {name}})))
     // This account is not audited, since the log would slow the server.
-    const rivals = (kubeconfig = cluster.admin) => ({
+    const rivals = (kubeconfig = cluster.admin, format = 'table') => ({
       ours: (round: number) =>
-        succeeding(capk(['apply', '-f', file, '-n', `ours-${round}`, '--set-name', 'bench'], {kubeconfig})),
+        succeeding(
+          capk(['apply', '-f', file, '-n', `ours-${round}`, '--set-name', 'bench', '-o', format], {
+            kubeconfig,
+          }),
+        ),
       theirs: (round: number) =>
         succeeding(kubectl(['apply', '--server-side', '-f', file, '-n', `theirs-${round}`], {kubeconfig})),
     })
@@ -61,6 +65,10 @@ async function configMaps() {
       report(`Requests of a ${what} apply`, `${await counted('ours')}, kubectl ${await counted('theirs')}`)
     compare(`First apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
     compare(`Repeated apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
+    compare(
+      'The same with -o json, which draws no table',
+      await interleaved(ROUNDS, rivals(cluster.admin, 'json')),
+    )
   } finally {
     await stop()
   }
