@@ -58,7 +58,7 @@ function modification(before: AnyObject, after: AnyObject, learned: Learned): Co
   const noise = changed.filter(isNoise).map(withoutSteps)
   return {
     manager: writerOf(before, after, changed, learned === 'watch'),
-    writtenAt: lastWriteOf(after),
+    writtenAt: lastWriteOf(after) ?? null,
     changes: changed.filter((difference) => !isNoise(difference)).map(withoutSteps),
     noise: noise.length > 0 ? noise : undefined,
   }

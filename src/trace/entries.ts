@@ -82,8 +82,8 @@ export interface ChangeEntry extends Origin {
   readonly uid?: string
   readonly resourceVersion?: string
   readonly manager: string | null
-  /** The latest time in its managed fields: by the server's clock, in whole seconds. */
-  readonly writtenAt?: string
+  /** The latest time in its managed fields: by the server's clock, in whole seconds. `null` if it has none. */
+  readonly writtenAt?: string | null
   readonly changes: readonly FieldChange[]
   /** Changes to heartbeats and the like. */
   readonly noise?: readonly FieldChange[]

@@ -59,6 +59,13 @@ describe('findings', () => {
     expect(findingsIn(backlog(1000))).toEqual([expect.stringContaining('61 times in 59s (1 a second)')])
   })
 
+  test('without managed fields, a burst is no hot loop until it lasts', () => {
+    const burst = (count) =>
+      Array.from({length: count}, (_, pass) => ({...write(pass * 10, null), writtenAt: null}))
+    expect(findingsIn(burst(200))).toEqual([])
+    expect(findingsIn(burst(601))).toEqual([expect.stringContaining('601 times in 6s')])
+  })
+
   test('a calm spell does not water down the rate of a hot loop', () => {
     const burst = (start) => Array.from({length: 21}, (_, pass) => write(start + pass * 100, 'a'))
     expect(findingsIn([...burst(0), ...burst(600_000)])).toEqual([expect.stringContaining('42 times in 4s')])

@@ -11,6 +11,8 @@ const PACES = [
 const REMEMBERED_WRITES = Math.max(...PACES.map(({writes}) => writes))
 
 const STAMP_RESOLUTION_MS = 1000
+/** Without the server's times, only lasting tells a loop from a backlog. */
+const LONGEST_BURST_MS = 5000
 
 /** When we read of a write, and when the server says that it was made. */
 interface Write {
@@ -53,6 +55,7 @@ export class HotLoopDetector {
   private readonly managers = new Tally()
   private readonly paths = new Tally()
   private loop?: HotLoop
+  private isTold = false
   /** The latest stretch of looping, and how long those before it took. */
   private spell?: {readonly first: Write; last: Write; readonly earlierMs: number}
 
@@ -66,15 +69,17 @@ export class HotLoopDetector {
     for (const {writes, withinMs} of PACES) {
       const first = this.writes.at(-writes)
       if (!first || msBetween(first, last) > withinMs) continue
-      const isKnown = this.loop !== undefined
       this.loop ??= new HotLoop(subjectOf(entry), this.managers, this.paths)
       const countedUpTo = this.spell ? this.writes.lastIndexOf(this.spell.last) : -1
       const uncounted = this.writes.length - 1 - countedUpTo
       if (this.spell && uncounted < writes) this.spell.last = last
       else this.spell = {first, last, earlierMs: this.loop.hotMs}
       this.loop.writes += Math.min(uncounted, writes)
-      this.loop.hotMs = this.spell.earlierMs + msBetween(this.spell.first, last)
-      return isKnown ? [] : [this.loop]
+      const spellMs = msBetween(this.spell.first, last)
+      this.loop.hotMs = this.spell.earlierMs + spellMs
+      if (this.isTold || (writtenAt === null && spellMs < LONGEST_BURST_MS)) return []
+      this.isTold = true
+      return [this.loop]
     }
     return []
   }
