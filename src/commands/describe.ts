@@ -18,7 +18,7 @@ export default class Describe extends CapkCommand {
 
 Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary waits or cannot be seen from here.`
   static override aliases = ['why']
-  static override usage = 'describe [TYPE/NAME] [flags]'
+  static override usage = '[TYPE/NAME] [flags]'
   static override strict = false
   static override args = {
     object: Args.string({

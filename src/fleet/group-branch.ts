@@ -6,11 +6,11 @@ import {isDeleting} from '../model/object.js'
 import {ifPresent, present, type Seen} from '../model/seen.js'
 import {counted} from '../model/text.js'
 import {observePool} from '../reconcilers/machine-pool/observe.js'
-import {type Branch, type Inquiry, nodeFor, witness} from './inquiry.js'
-import type {MachineGroup} from './kinds.js'
+import {type Branch, type Inquiry, nodeFor, type State, witness, words} from './inquiry.js'
+import {KubeadmControlPlanes, MachineDeployments, type MachineGroup} from './kinds.js'
 import {nodeState} from './machine-branch.js'
 import {poolWait} from './pool-wait.js'
-import {type TreeNode, type Wait, WORST_FIRST} from './tree.js'
+import {type Health, type TreeNode, type Wait, WORST_FIRST} from './tree.js'
 import {behindPause, heldByFinalizers, pauseWait, unreadySince} from './waits.js'
 
 /** A parent is no better than its worst child. */
@@ -31,6 +31,11 @@ export interface Group {
   readonly cluster: Cluster | undefined
 }
 
+/** A hosted control plane has replicas, but no Machines. */
+function hasMachines({ref}: Pick<Group, 'ref'>, members: readonly Branch[]): boolean {
+  return members.length > 0 || ref.resource === MachineDeployments || ref.resource === KubeadmControlPlanes
+}
+
 /** A group is its own blocker only where no machine of it is. */
 function groupWait({ref, seen, cluster}: Group, members: readonly Branch[], now: Date): Wait | undefined {
   if (members.some(({blockers}) => blockers.length > 0) || !cluster || isDeleting(cluster)) return undefined
@@ -45,9 +50,8 @@ function groupWait({ref, seen, cluster}: Group, members: readonly Branch[], now:
     }
   const group = ifPresent(seen)
   if (!group || isDeleting(group)) return heldByFinalizers(ref, group, now)
-  // Hosted control planes have replicas, but no Machines.
-  const hasMachines = members.length > 0 || kind === 'MachineDeployment' || kind === 'KubeadmControlPlane'
-  const wanted = hasMachines && isInfrastructureReady(cluster) ? (group.spec?.replicas ?? 0) : 0
+  const wanted =
+    hasMachines({ref}, members) && isInfrastructureReady(cluster) ? (group.spec?.replicas ?? 0) : 0
   const message = `It has ${members.length} of ${counted(wanted, 'Machine')}.`
   const shortfall: Wait = {...base, reason: 'WaitingForMachines', message, since: unreadySince(group)}
   return behindPause(pauseWait(cluster, [ref, group]), members.length < wanted ? shortfall : undefined)
@@ -63,13 +67,17 @@ export async function groupBranch(
   const isWhole = inquiry.breadth !== 'machine'
   const wait = isWhole ? groupWait(group, members, inquiry.now) : undefined
   const blocker = await inquiry.explain(wait, {subject: ref, clusterName, witnesses: witness(ref, seen)})
-  const ready = members.filter(({node}) => node.health === 'ready').length
-  const stateOf = ({spec}: MachineGroup) => ({
-    isReady: true,
-    summary: isWhole
-      ? `${ready} of ${spec?.replicas ?? members.length} ready`
-      : counted(spec?.replicas ?? 1, 'replica'),
-  })
+  const count = (health: Health): number => members.filter(({node}) => node.health === health).length
+  const stateOf = ({spec}: MachineGroup): State => {
+    const replicas = spec?.replicas ?? members.length
+    if (!isWhole || !hasMachines(group, members))
+      return {isReady: true, summary: counted(replicas, 'replica')}
+    const summary = words(
+      `${count('ready')} of ${replicas} ready`,
+      count('unknown') > 0 && `${count('unknown')} unknown`,
+    )
+    return {isReady: count('ready') >= replicas, summary}
+  }
   return withChildren(nodeFor(ref, seen, stateOf, blocker), blocker ? [blocker] : [], members)
 }
 

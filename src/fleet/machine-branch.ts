@@ -13,7 +13,7 @@ import {
   VirtualMachineInstances,
   VirtualMachines,
 } from '../model/kubevirt.js'
-import {beside} from '../model/object.js'
+import {beside, isDeleting} from '../model/object.js'
 import {ifPresent, present, type Seen} from '../model/seen.js'
 import {isLabelValue} from '../model/selector.js'
 import type {MachineFacts} from '../reconcilers/kubevirt-machine/observe.js'
@@ -138,7 +138,7 @@ class Hosted {
   }
 
   node(blocker: Blocker | undefined): TreeNode {
-    const {subject, infra, vm, instance} = this.facts
+    const {subject, machine, kubevirtCluster, infra, vm, instance} = this.facts
     const pods = this.launchers.map((pod) =>
       nodeFor(refTo(infra, Pods, pod), present(pod), podState, blocker),
     )
@@ -146,9 +146,21 @@ class Hosted {
       ...this.volumes.map(([ref, seen]) => nodeFor(ref, seen, volumeState, blocker)),
       nodeFor(this.instance, instance, instanceState, blocker, pods),
     ]
-    return nodeFor(refTo(MANAGEMENT, KubevirtMachines, subject), present(subject), providerState, blocker, [
-      nodeFor(this.vm, vm, vmState, blocker, vm.is === 'present' ? parts : []),
-    ])
+    // The reconciler does not look for a VM that it could not have made yet.
+    const wasSought =
+      isDeleting(subject) ||
+      (kubevirtCluster.is === 'present' && ifPresent(machine)?.spec.bootstrap?.dataSecretName)
+    const children =
+      wasSought || vm.is !== 'absent'
+        ? [nodeFor(this.vm, vm, vmState, blocker, vm.is === 'present' ? parts : [])]
+        : []
+    return nodeFor(
+      refTo(MANAGEMENT, KubevirtMachines, subject),
+      present(subject),
+      providerState,
+      blocker,
+      children,
+    )
   }
 }
 
@@ -198,7 +210,5 @@ export async function strayBranch(inquiry: Inquiry, stray: KubevirtMachine): Pro
   const blocker =
     wait &&
     (await inquiry.explain(wait, {subject, clusterName: facts.clusterName ?? '', ...hosted.testimony(wait)}))
-  const node = hosted.node(blocker)
-  // Without a Machine, the reconciler does not look for a VM.
-  return {node: facts.vm.is === 'absent' ? {...node, children: []} : node, blockers: blocker ? [blocker] : []}
+  return {node: hosted.node(blocker), blockers: blocker ? [blocker] : []}
 }

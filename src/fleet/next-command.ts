@@ -1,8 +1,36 @@
 import type {ObjectRef} from '../model/action.js'
 import {Clusters, PAUSED_ANNOTATION} from '../model/cluster-api.js'
-import {kubeconfigSecretOf} from '../model/cluster-ref.js'
+import {kubeconfigSecretOf, MANAGEMENT} from '../model/cluster-ref.js'
+import {Secrets} from '../model/core.js'
 import {qualifiedName} from '../model/resource.js'
 import type {Wait} from './tree.js'
+
+type Step =
+  'unpause' | 'pods' | 'credentials' | 'rights' | 'probe' | 'cluster' | 'plan' | 'follow' | 'inspect'
+
+const STEPS: Readonly<Record<string, Step>> = {
+  Paused: 'unpause',
+  ControllerDown: 'pods',
+  BadInfraCredentials: 'credentials',
+  BadWorkloadCredentials: 'credentials',
+  Forbidden: 'rights',
+  InfraUnreachable: 'probe',
+  WorkloadUnreachable: 'probe',
+  WaitingForKubeconfig: 'probe',
+  WaitingForControlPlaneAvailable: 'cluster',
+  ControllerAbsent: 'plan',
+  TaintLeftOn: 'plan',
+  WaitingForVM: 'plan',
+  WaitingForProvider: 'plan',
+  WaitingForLoadBalancer: 'inspect',
+  NodeNotReady: 'inspect',
+  NodeReadyUnknown: 'inspect',
+  DeletionHook: 'inspect',
+  DrainBlocked: 'inspect',
+  FinalizerHeld: 'inspect',
+}
+const TRACEABLE = /^(Kubevirt)?(Cluster|Machine)$/
+const UNPAUSED = {metadata: {annotations: {[PAUSED_ANNOTATION]: null}}, spec: {paused: false}}
 
 /** Names come from clusters, and the command goes into somebody's shell. */
 function quoted(word: string): string {
@@ -40,44 +68,45 @@ export class Commands {
   /** The command that ends the wait where one safely can, and else the one that tells most about it. */
   after({reason, severity, on}: Wait, subject: ObjectRef, clusterName: string): string {
     const here = inNamespace(subject.key.namespace)
-    const isGroup = /Deployment$|ControlPlane$/.test(subject.resource.kind)
-    const target = `${subject.resource.kind.toLowerCase()}/${subject.key.name}`
+    const {kind} = subject.resource
+    const target = `${kind.toLowerCase()}/${subject.key.name}`
     const secret = kubeconfigSecretOf(on.cluster)
-    if (reason === 'Paused') {
-      return on.resource === Clusters || isGroup
-        ? this.on(
-            on,
-            'patch',
-            '--type=merge',
-            '-p',
-            JSON.stringify({
-              metadata: {annotations: {[PAUSED_ANNOTATION]: null}},
-              ...(on.resource.kind.endsWith('ControlPlane') ? {} : {spec: {paused: false}}),
-            }),
-          )
-        : this.on(on, 'annotate', `${PAUSED_ANNOTATION}-`)
+    const fallback =
+      severity === 'blocked'
+        ? 'inspect'
+        : kind === 'MachinePool'
+          ? 'plan'
+          : TRACEABLE.test(kind)
+            ? 'follow'
+            : 'inspect'
+    switch (STEPS[reason] ?? fallback) {
+      case 'unpause':
+        return on.resource === Clusters
+          ? this.on(on, 'patch', '--type=merge', '-p', JSON.stringify(UNPAUSED))
+          : this.on(on, 'annotate', `${PAUSED_ANNOTATION}-`)
+      case 'pods':
+        return this.kubectl('get', 'pods', ...inNamespace(on.key.namespace))
+      case 'credentials':
+        return secret
+          ? this.on({cluster: MANAGEMENT, resource: Secrets, key: secret}, 'describe')
+          : this.on(on, 'get')
+      case 'rights':
+        return this.kubectl('auth', 'can-i', '--list', ...here)
+      case 'probe':
+        return this.kubectl(
+          'capk',
+          'probe',
+          ...(on.cluster.role === 'workload' ? [clusterName] : []),
+          ...here,
+        )
+      case 'cluster':
+        return this.kubectl('capk', 'describe', `cluster/${clusterName}`, ...here)
+      case 'plan':
+        return this.kubectl('capk', 'reconcile', target, '--dry-run', ...here)
+      case 'follow':
+        return this.kubectl('capk', 'trace', target, '--related', '--until-ready', ...here)
+      default:
+        return this.on(on, 'describe')
     }
-    if (reason === 'ControllerDown') return this.kubectl('get', 'pods', ...inNamespace(on.key.namespace))
-    if (secret && /^Bad\w+Credentials$/.test(reason))
-      return this.kubectl('describe', `secret/${secret.name}`, ...inNamespace(secret.namespace))
-    if (reason === 'Forbidden') return this.kubectl('auth', 'can-i', '--list', ...here)
-    if (/Unreachable$|^NotServed$|^WaitingForKubeconfig$/.test(reason))
-      return this.kubectl('capk', 'probe', ...(on.cluster.role === 'workload' ? [clusterName] : []), ...here)
-    if (
-      isGroup ||
-      severity === 'blocked' ||
-      /^(FinalizerHeld|DrainBlocked|DeletionHook|NodeNotReady|NodeReadyUnknown|WaitingForLoadBalancer)$/.test(
-        reason,
-      )
-    )
-      return this.on(on, 'describe')
-    if (
-      /^(ControllerAbsent|TaintLeftOn|RetiringNodes|WaitingForVM|WaitingForProvider|BootstrapUnverified)$/.test(
-        reason,
-      ) ||
-      subject.resource.kind === 'MachinePool'
-    )
-      return this.kubectl('capk', 'reconcile', target, '--dry-run', ...here)
-    return this.kubectl('capk', 'trace', target, '--related', '--until-ready', ...here)
   }
 }

@@ -56,11 +56,12 @@ function folded(nodes: readonly TreeNode[], adjective: string): TreeNode[] {
   return [{...first, kind: '', name: count, summary: names, children: []}]
 }
 
-/** Ready machines and Nodes become one line. So do those that are held up like an earlier one. */
+/** Ready clusters, machines and Nodes become one line. So do machines that are held up like an earlier one. */
 function fold(nodes: readonly TreeNode[], isLone: boolean): readonly TreeNode[] {
   const alike = new Map<unknown, TreeNode[]>()
   for (const node of nodes) {
-    const isMember = node.kind === 'Machine' || node.kind === 'Node'
+    const isMember =
+      node.kind === 'Machine' || node.kind === 'Node' || (node.kind === 'Cluster' && isAllReady(node))
     const id = isMember ? `${node.kind} ${isAllReady(node) ? '' : `${node.health} ${node.reason}`}` : node
     const group = alike.get(id)
     if (group) group.push(node)
@@ -71,7 +72,9 @@ function fold(nodes: readonly TreeNode[], isLone: boolean): readonly TreeNode[] 
     if (!first) return []
     if (!isAllReady(first)) return rest.length > 1 ? [first, ...folded(rest, 'more')] : group
     if (rest.length > 0) return folded(group, 'ready')
-    return first.kind === 'Machine' && !isLone ? {...first, children: []} : first
+    return (first.kind === 'Machine' || first.kind === 'Cluster') && !isLone
+      ? {...first, children: []}
+      : first
   })
 }
 
@@ -82,9 +85,10 @@ function rowsOf(
   shown: (node: TreeNode) => readonly TreeNode[],
 ): Row[] {
   const {health, cluster, reason, summary} = node
-  const root = {...node, name: keyText(node)}
-  const name = node.kind ? nameOf(lead === '' ? root : node) : node.name
-  const state = oneLine([reason, summary].filter(Boolean).join(': ').slice(0, BRIEF_CHARACTERS))
+  const name = node.kind ? nameOf(node) + (lead === '' ? oneLine(` in ${node.namespace}`) : '') : node.name
+  const state = oneLine(
+    (reason && summary ? `${reason} (${summary})` : (reason ?? summary)).slice(0, BRIEF_CHARACTERS),
+  )
   const children = shown(node)
   return [
     {branch: lead, health, name, where: cluster, state},
@@ -107,7 +111,7 @@ function squeezed(name: string, columns: number): string {
 }
 
 function treeLines(tree: readonly TreeNode[], {width = Infinity, unfold}: LineOptions): Line[] {
-  const rows = tree.flatMap((root) => {
+  const rows = (unfold ? tree : fold(tree, tree.length === 1)).flatMap((root) => {
     const isLone = countMachines(root) === 1
     return rowsOf(root, '', '', ({children}) => (unfold ? children : fold(children, isLone)))
   })
