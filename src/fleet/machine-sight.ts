@@ -74,7 +74,11 @@ async function refine(
   const workload = workloadRef(machine, machine.spec.clusterName)
   if (wait?.reason === 'Draining') return refineDrain(lookout, wait, workload, nodeNameOf(machine), now)
   const {providerID} = machine.spec
-  if (!providerID || !/^(WaitingForNode|NodeProvisioning)$/.test(wait?.reason ?? '')) return wait
+  if (
+    !providerID ||
+    !/^(WaitingForNode|NodeProvisioning|NodeNotFound|ProviderIDMismatch)$/.test(wait?.reason ?? '')
+  )
+    return wait
   return (
     nearMatchWait(workload, [providerID], ifPresent(await lookout.list(workload, Nodes, {})) ?? []) ?? wait
   )

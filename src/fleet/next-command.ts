@@ -1,6 +1,6 @@
 import type {ObjectRef} from '../model/action.js'
 import {Clusters, PAUSED_ANNOTATION} from '../model/cluster-api.js'
-import {kubeconfigSecretOf, MANAGEMENT} from '../model/cluster-ref.js'
+import {type ClusterRef, clusterText, kubeconfigSecretOf, MANAGEMENT} from '../model/cluster-ref.js'
 import {Secrets} from '../model/core.js'
 import {qualifiedName} from '../model/resource.js'
 import type {Wait} from './tree.js'
@@ -49,9 +49,18 @@ export class Commands {
     return ['kubectl', ...words, ...this.kubectlFlags].map(quoted).join(' ')
   }
 
-  /** Runs a verb on an object, with the kubeconfig of whichever cluster holds it. */
   on({cluster, resource, key}: ObjectRef, verb: string, ...rest: readonly string[]): string {
-    const words = [verb, `${qualifiedName(resource)}/${key.name}`, ...inNamespace(key.namespace), ...rest]
+    return this.within(
+      cluster,
+      verb,
+      `${qualifiedName(resource)}/${key.name}`,
+      ...inNamespace(key.namespace),
+      ...rest,
+    )
+  }
+
+  /** Runs kubectl with the kubeconfig that the management cluster keeps for another. */
+  private within(cluster: ClusterRef, ...words: readonly string[]): string {
     const secret = kubeconfigSecretOf(cluster)
     if (!secret) return this.kubectl(...words)
     const template = `go-template={{.data.${cluster.role === 'infra' ? 'kubeconfig' : 'value'}|base64decode}}`
@@ -66,7 +75,7 @@ export class Commands {
   }
 
   /** The command that ends the wait where one safely can, and else the one that tells most about it. */
-  after({reason, severity, on}: Wait, subject: ObjectRef, clusterName: string): string {
+  after({reason, message, severity, on}: Wait, subject: ObjectRef, clusterName: string): string {
     const here = inNamespace(subject.key.namespace)
     const {kind} = subject.resource
     const target = `${kind.toLowerCase()}/${subject.key.name}`
@@ -91,7 +100,15 @@ export class Commands {
           ? this.on({cluster: MANAGEMENT, resource: Secrets, key: secret}, 'describe')
           : this.on(on, 'get')
       case 'rights':
-        return this.kubectl('auth', 'can-i', '--list', ...here)
+        // The refusal may be of the kubeconfig Secret, on the way to the object.
+        return message.includes(clusterText(MANAGEMENT))
+          ? this.kubectl(
+              'auth',
+              'can-i',
+              '--list',
+              ...inNamespace(secret?.namespace ?? subject.key.namespace),
+            )
+          : this.within(on.cluster, 'auth', 'can-i', '--list', ...inNamespace(on.key.namespace))
       case 'probe':
         return this.kubectl(
           'capk',

@@ -130,20 +130,30 @@ function treeLines(tree: readonly TreeNode[], {width = Infinity, unfold}: LineOp
   })
 }
 
+/** Measuring wide characters is slow, and a long message repeats its words and letters. */
+function measurer(): (text: string) => number {
+  const widths = new Map<string, number>()
+  return (text) => {
+    const width = widths.get(text) ?? widthOf(text)
+    widths.set(text, width)
+    return width
+  }
+}
+
 /** Breaks at spaces where it can, and inside a word that is wider than a line. */
-function broken(text: string, columns: number): string[] {
+function broken(text: string, columns: number, measure: (text: string) => number): string[] {
   const lines: string[] = []
   let line = ''
   let used = 0
   const add = (piece: string, gap: string): void => {
-    const width = widthOf(piece)
+    const width = measure(piece)
     const fits = used === 0 || used + gap.length + width <= columns
     if (!fits) lines.push(line)
     line = fits && used > 0 ? line + gap + piece : piece
     used = fits && used > 0 ? used + gap.length + width : width
   }
   for (const word of text.split(' ')) {
-    if (widthOf(word) <= columns) add(word, ' ')
+    if (word.length <= columns && measure(word) <= columns) add(word, ' ')
     else for (const [at, character] of [...word].entries()) add(character, at === 0 ? ' ' : '')
   }
   return [...lines, line]
@@ -158,8 +168,9 @@ function paragraph(
   const parts = isBrief
     ? [truncate(oneLine(text.slice(0, BRIEF_CHARACTERS * 2)), BRIEF_CHARACTERS)]
     : text.split(/\r?\n/)
+  const measure = measurer()
   return parts
-    .flatMap((part) => broken(oneLine(part), Math.max(2, width - label.length)))
+    .flatMap((part) => broken(oneLine(part), Math.max(2, width - label.length), measure))
     .map((line, at) => [
       {text: at === 0 ? label : ' '.repeat(label.length), tone: 'dim'},
       {text: line, tone},
@@ -186,14 +197,15 @@ function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOpti
     alike.map((other) => other.subject.name),
     5,
   )
+  const heading: Line = [
+    MARKS[severity],
+    {text: ` ${oneLine(reason)}`, tone: 'strong'},
+    {text: `${age ? ` for ${age}` : ''}: ${nameOf(subject)}`},
+    {text: oneLine(` in ${subject.namespace}`), tone: 'dim'},
+  ]
   return [
     [],
-    [
-      MARKS[severity],
-      {text: ` ${oneLine(reason)}`, tone: 'strong'},
-      {text: `${age ? ` for ${age}` : ''}: ${nameOf(subject)}`},
-      {text: oneLine(` in ${subject.namespace}`), tone: 'dim'},
-    ],
+    clipped(heading, options.isBrief ? undefined : options.width),
     ...paragraph('  ', message, options),
     ...paragraph('  at    ', `${at.kind} ${keyText(at)}, on the ${at.cluster} cluster`, options),
     ...evidence.flatMap((item, index) =>
@@ -229,14 +241,10 @@ function clipped(line: Line, width: number | undefined): Line {
 
 /** The tree, then each blocker, then the notices. All text is safe for a terminal. */
 export function descriptionLines({tree, blockers, notices}: Description, options: LineOptions): Line[] {
-  const {width, unfold, isBrief} = options
-  const groups = unfold ? blockers.map((blocker) => [blocker]) : grouped(blockers)
-  const details = [
+  const groups = options.unfold ? blockers.map((blocker) => [blocker]) : grouped(blockers)
+  return [
+    ...treeLines(tree, options).map((line) => clipped(line, options.width)),
     ...groups.flatMap((group) => blockerLines(group, options)),
     ...notices.flatMap((notice) => [[], ...paragraph('', notice, options, 'warn')]),
-  ]
-  return [
-    ...treeLines(tree, options).map((line) => clipped(line, width)),
-    ...details.map((line) => clipped(line, isBrief ? undefined : width)),
   ]
 }
