@@ -32,6 +32,8 @@ export interface ListOptions extends Scope, CallOptions {
   readonly metadataOnly?: boolean
   /** Gets each page but the last, for a first screen. A part of a list proves no absence. */
   onPage?(objects: readonly KubeObject[]): void
+  /** A short first page reaches a screen sooner. */
+  readonly firstPageSize?: number
 }
 
 export interface WatchOptions extends ListOptions {
@@ -287,7 +289,11 @@ export class Client {
       const call: Call = {
         verb: 'list',
         key: {namespace: options.namespace},
-        query: {limit, continue: page.metadata?.continue, ...selectors(options)},
+        query: {
+          limit: limit && !page.metadata ? (options.firstPageSize ?? limit) : limit,
+          continue: page.metadata?.continue,
+          ...selectors(options),
+        },
         headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
         signal: options.signal,
         retry: options.retry,
@@ -337,7 +343,11 @@ export class Client {
       throw this.malformed(`a ${resource.kind}`)
     // Items of built-in lists, and metadata-only objects, do not say what they are.
     const type = {apiVersion: apiVersionOf(resource.group, version), kind: resource.kind}
-    return Object.assign(resource.decode?.(wire) ?? (wire as KubeObject as T), type)
+    try {
+      return Object.assign(resource.decode?.(wire) ?? (wire as KubeObject as T), type)
+    } catch {
+      throw this.malformed(`a ${resource.kind}`)
+    }
   }
 
   private malformed(expected: string): unknown {

@@ -15,7 +15,10 @@ import type {Change} from './store.js'
 
 export interface CacheOptions
   extends RegistryOptions,
-    Pick<SourceOptions<KubeObject>, 'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock'> {
+    Pick<
+      SourceOptions<KubeObject>,
+      'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock' | 'firstPageSize'
+    > {
   /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
   readonly allNamespaces?: boolean
   /** For runs over a few objects: a kind is not listed until someone asks for the list. */
@@ -129,12 +132,13 @@ export class ClusterCache implements Reader {
     if (existing) return existing
 
     const users = new Map<string, ClusterRef>()
-    const {syncPeriodMs, watchAfterMs, clock, patienceMs} = this.options
+    const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize} = this.options
     const source: AnySource = new Source(client, resource, {
       namespace,
       syncPeriodMs,
       watchAfterMs,
       clock,
+      firstPageSize,
       // Nothing can be done without the management cluster, so there is no point in not waiting for it.
       patienceMs: client === this.registry.management ? undefined : patienceMs,
       signal: this.closing.signal,
