@@ -6,7 +6,13 @@ import {setTimeout as sleep} from 'node:timers/promises'
 import {KubevirtMachines} from '../src/model/capk.js'
 import {Machines} from '../src/model/cluster-api.js'
 import {VirtualMachineInstances, VirtualMachines} from '../src/model/kubevirt.js'
-import {churn, machineKey, seedFleet, setPhase} from '../test/integration/top/large-fleet.js'
+import {
+  churn,
+  keepNodesOfFirstCluster,
+  machineKey,
+  seedFleet,
+  setPhase,
+} from '../test/integration/top/large-fleet.js'
 import {startClusters, startInTerminal, tmuxMissing} from '../test/support/index.js'
 import {median, memoryOf, percentile, report} from './measure.js'
 
@@ -157,7 +163,7 @@ export default async function (): Promise<void> {
       spread(keyTimes),
     )
 
-    const message = '容量が足りません。 0/97 nodes are available\n'.repeat(530)
+    const message = '容量が足りません。 0/97 nodes are available\n'.repeat(580)
     const failing = {type: 'VMProvisioned', status: 'False', reason: 'Unschedulable', message}
     for (let machine = 0; machine < SIZE.rows; machine++) {
       const conditions = [
@@ -181,8 +187,11 @@ export default async function (): Promise<void> {
       `top: idle CPU with a ${Math.round(Buffer.byteLength(message) / 1000)} KB message in every row, at 80×24`,
       await cpuShare(terminal.pid, IDLE_MS),
     )
+    // A probe reads its cluster's Nodes, and here every cluster would have those of the whole fleet.
+    await keepNodesOfFirstCluster(world)
+    await sleep(3000)
     await terminal.press('1')
-    await sleep(10_000)
+    await sleep(9000)
     report('top: idle CPU while it probes the clusters', await cpuShare(terminal.pid, IDLE_MS))
     await close()
 
@@ -203,7 +212,7 @@ export default async function (): Promise<void> {
       'k9s: first rows',
       `${ms(rival.time)}; top takes ${(median([...starts, time]) / rival.time).toFixed(2)} of that`,
     )
-    report('k9s: change on screen', spread(await changeTimes(rival.terminal, 2, 100)))
+    report('k9s: change on screen', `${ms(median(await changeTimes(rival.terminal, 1, 100)))}, once`)
     report('k9s: idle CPU', await cpuShare(rival.terminal.pid, IDLE_MS))
     const theirs = memoryOf(rival.terminal.pid)
     report(

@@ -22,6 +22,7 @@ export interface TopRequest extends ConnectionRequest {
 const SYNC_PERIOD_MS = 15_000
 /** client-go's 45 seconds would be a long time for a dead connection to look alive on a screen. */
 const LIVENESS = {HTTP2_READ_IDLE_TIMEOUT_SECONDS: '10', HTTP2_PING_TIMEOUT_SECONDS: '5'}
+const FIRST_PAGE_SIZE = 100
 const SETTLING_POLL_MS = 10
 
 /** The live state of one namespace, or of all. Its clients cannot write. */
@@ -39,6 +40,7 @@ export class TopSession {
       ...connection.options,
       env: {...LIVENESS, ...env},
       syncPeriodMs: SYNC_PERIOD_MS,
+      firstPageSize: FIRST_PAGE_SIZE,
     })
     const probing = {env, log, timeoutMs, intervalMs, hasInternalRoute: connection.options.route === 'direct'}
     this.connection = connection

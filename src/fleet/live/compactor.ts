@@ -1,15 +1,15 @@
 import {KubevirtMachines} from '../../model/capk.js'
 import {Machines} from '../../model/cluster-api.js'
-import {Nodes} from '../../model/core.js'
+import type {Condition} from '../../model/conditions.js'
 import {VirtualMachineInstances, VirtualMachines} from '../../model/kubevirt.js'
 import {type AnyObject, isRecord, type KubeObject} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 
 /** What becomes of a field: it is dropped, or shared with every other object that has the same value. */
-type Treatment = 'drop' | 'share' | 'share-each' | {readonly [field: string]: Treatment}
+type Treatment = 'drop' | 'share' | 'conditions' | {readonly [field: string]: Treatment}
 
 const metadata: Treatment = {finalizers: 'share', namespace: 'share'}
-const conditions = 'share-each'
+const conditions = 'conditions'
 const legacy: Treatment = {conditions}
 
 /** The kinds of which there is one for each machine. Whatever is not named here stays as it is. */
@@ -41,11 +41,12 @@ const TREATMENTS = new Map<Resource, Treatment>([
     VirtualMachineInstances,
     {
       metadata: {...metadata, annotations: 'share'},
-      status: {conditions, guestOSInfo: 'drop', volumeStatus: 'drop', memory: 'drop'},
+      status: {guestOSInfo: 'drop', volumeStatus: 'drop', memory: 'drop'},
     },
   ],
-  [Nodes, {metadata, status: {conditions}}],
 ])
+
+const AMISS_WHEN_TRUE = /Paused|Deleting|Updating|Failure|Required/
 
 /** Beyond this the table starts over, so that values which are gone do not pile up. */
 const MOST_SHARED = 5000
@@ -69,12 +70,19 @@ export class Compactor {
   private treat(value: unknown, treatment: Treatment): unknown {
     if (treatment === 'drop') return undefined
     if (treatment === 'share') return this.share(value)
-    if (treatment === 'share-each')
-      return Array.isArray(value) ? value.map((item) => this.share(item)) : value
+    if (treatment === 'conditions')
+      return Array.isArray(value) ? value.map((item) => this.condition(item)) : value
     if (!isRecord(value)) return value
     for (const [field, inner] of Object.entries(treatment))
       if (value[field] !== undefined) value[field] = this.treat(value[field], inner)
     return value
+  }
+
+  /** Only the time of a condition that is amiss is ever shown, and without theirs the others are all alike. */
+  private condition(condition: Condition): unknown {
+    const {type, status, reason, message} = condition
+    const isAtRest = !message && status === (AMISS_WHEN_TRUE.test(type) ? 'False' : 'True')
+    return isAtRest ? this.share({type, status, reason}) : condition
   }
 
   private share(value: unknown): unknown {

@@ -105,6 +105,7 @@ export class App {
 
   askForFilter(): void {
     const {page, view} = this
+    if (!page) view.list.prepareFilter()
     const apply = (text: string): void => {
       if (page) page.setSearch(text)
       else view.list.setFilter(text)

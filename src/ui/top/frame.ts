@@ -1,4 +1,4 @@
-import {HEALTHS, type Row, type Staleness, type Table, VIEWS} from '../../fleet/live/rows.js'
+import {type ClusterRow, HEALTHS, type Row, type Staleness, type Table, VIEWS} from '../../fleet/live/rows.js'
 import {formatDuration} from '../../model/duration.js'
 import type {Paint, Tone} from '../style.js'
 import {oneLine} from '../terminal-text.js'
@@ -176,10 +176,9 @@ class Composer {
     if (!row) return {left: ''}
     if (app.viewName !== 'clusters') return this.note('dim', placeText(row))
     const intervalMs = app.session.fleet.probes.intervalMs(app.session.tables.of('clusters').rows.length)
-    return this.note(
-      'dim',
-      `Each cluster is probed every ${formatDuration(intervalMs)}; p probes this one now.`,
-    )
+    const {probedAt} = row as ClusterRow
+    const last = probedAt ? `Probed ${ageText(probedAt, now)} ago` : 'Not probed yet'
+    return this.note('dim', `${last}, and again every ${formatDuration(intervalMs)}; p probes now.`)
   }
 
   private tableHints(): (string | false)[] {

@@ -77,7 +77,8 @@ export class Grid {
       const toned: Paint = (tone, text) => (isSelected ? text : paint(isOld ? 'dim' : tone, text))
       const mark = toned(HEALTH_TONES[row.health], HEALTH_MARKS[row.health])
       const text = joined(cells[line] ?? [], (column, cell) => toned(column.tone?.(row), cell))
-      return {text: `${isSelected ? '>' : ' '}${mark}${isOld ? '~' : ' '}${text}`, isSelected}
+      const whole = `${isSelected ? '>' : ' '}${mark}${isOld ? '~' : ' '}${text}`
+      return {text: isSelected ? whole : whole.trimEnd(), isSelected}
     })
     return [{text: paint('dim', more) + joined(titles, (_, title) => paint('strong', title))}, ...body]
   }

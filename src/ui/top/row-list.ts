@@ -7,6 +7,8 @@ export interface Order {
   readonly isReversed: boolean
 }
 
+const ROWS_AT_ONCE = 500
+
 type SortKey = string | number | undefined
 
 /** Pads numbers, so that `w-9` comes before `w-10` at the cost of a plain comparison. */
@@ -54,6 +56,12 @@ export class RowList {
     this.filter = filter
     this.hold()
     this.narrow(0)
+  }
+
+  /** Reads the rows' text in the background, so that a filter's first letter does not have to. */
+  prepareFilter(from = 0): void {
+    for (const row of this.all.slice(from, from + ROWS_AT_ONCE)) this.searchText(row)
+    if (from + ROWS_AT_ONCE < this.all.length) setImmediate(() => this.prepareFilter(from + ROWS_AT_ONCE))
   }
 
   setWithin(within: RowList['within']): void {

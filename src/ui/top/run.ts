@@ -3,7 +3,7 @@ import type {TopSession} from '../../services/top.js'
 import {App, type TopOptions} from './app.js'
 import {frameOf} from './frame.js'
 import {type Binding, bindingsFor} from './keys.js'
-import {type Canvas, inkCanvas} from './screen.js'
+import {Screen} from './screen.js'
 import {Terminal} from './terminal.js'
 
 /** Changes are drawn at most this often. A key does not wait for it. */
@@ -18,12 +18,11 @@ class Loop {
   private readonly stopping: AbortController
   private readonly app: App
   private readonly terminal: Terminal
-  private readonly canvas: Canvas
+  private readonly screen = new Screen()
   private readonly bindings: readonly Binding[]
   private timer?: NodeJS.Timeout
   private dueAt = Infinity
   private drawnAt = 0
-  private drawn = ''
   private frameMs = FRAME_MS
   private bug?: {readonly error: unknown}
 
@@ -38,7 +37,6 @@ class Loop {
       onKey: (key) => this.guarded(() => this.press(key)),
       onResize: () => this.guarded(() => this.draw()),
     })
-    this.canvas = inkCanvas(this.terminal)
   }
 
   async run(): Promise<void> {
@@ -50,7 +48,7 @@ class Loop {
       this.stopping.abort()
       clearTimeout(this.timer)
       this.terminal.close()
-      this.canvas.close()
+      this.screen.close()
       await this.app.close()
     }
     if (this.bug) throw this.bug.error
@@ -88,9 +86,7 @@ class Loop {
     this.dueAt = Infinity
     this.drawnAt = performance.now()
     const frame = frameOf(this.app, this.terminal)
-    const text = JSON.stringify(frame)
-    if (text !== this.drawn) this.canvas.draw(frame)
-    this.drawn = text
+    this.terminal.show(this.screen.lines(frame))
     const isFilling = frame.body.length > this.app.bodyHeight && this.app.session.fleet.isJoining
     this.frameMs = isFilling ? LOADING_FRAME_MS : FRAME_MS
     if (this.app.page?.question) this.app.page.question.isShown = true

@@ -1,7 +1,7 @@
+import {Writable} from 'node:stream'
 import {Box, render, Text} from 'ink'
-import {memo, type ReactElement} from 'react'
+import type {ReactElement} from 'react'
 import type {Line} from './grid.js'
-import type {Terminal} from './terminal.js'
 
 /** A line with something at each end. */
 export interface Bar {
@@ -20,63 +20,80 @@ export interface Frame {
   readonly footer: readonly Bar[]
 }
 
-const BodyLine = memo(
-  ({text, isSelected}: Line): ReactElement => (
-    <Box height={1} flexShrink={0}>
-      <Text inverse={isSelected} wrap="truncate">
-        {text}
-      </Text>
-    </Box>
-  ),
-)
+type Strip = Bar | Line | {readonly centred: string}
 
-const BarLine = memo(
-  ({left, right}: Bar): ReactElement => (
-    <Box height={1} flexShrink={0} justifyContent="space-between">
-      <Text wrap="truncate">{left}</Text>
-      <Text wrap="truncate">{right}</Text>
-    </Box>
-  ),
-)
-
-/** Lines are keyed by their place on screen, which is what a terminal draws by. */
-function placed<T>(items: readonly T[], element: (item: T, key: number) => ReactElement): ReactElement[] {
-  return items.map(element)
-}
-
-function Bars({bars}: {readonly bars: readonly Bar[]}): ReactElement[] {
-  return placed(bars, (bar, key) => <BarLine key={key} {...bar} />)
-}
-
-function Screen({columns, rows, header, body, placeholder, footer}: Frame): ReactElement {
-  return (
-    <Box flexDirection="column" width={columns} height={rows}>
-      <Bars bars={header} />
-      <Box flexDirection="column" flexGrow={1}>
-        {placed(body, (line, key) => (
-          <BodyLine key={key} {...line} />
-        ))}
-        {placeholder && (
-          <Box flexDirection="column" flexGrow={1} alignItems="center" justifyContent="center">
-            {placed(placeholder, (text, key) => (
-              <BodyLine key={key} text={text} />
-            ))}
-          </Box>
-        )}
+function StripView({strip}: {readonly strip: Strip}): ReactElement {
+  if ('left' in strip) {
+    return (
+      <Box height={1} justifyContent="space-between">
+        <Text wrap="truncate">{strip.left}</Text>
+        <Text wrap="truncate">{strip.right}</Text>
       </Box>
-      <Bars bars={footer} />
+    )
+  }
+  const isCentred = 'centred' in strip
+  return (
+    <Box height={1} justifyContent={isCentred ? 'center' : 'flex-start'}>
+      <Text inverse={!isCentred && strip.isSelected} wrap="truncate">
+        {isCentred ? strip.centred : strip.text}
+      </Text>
     </Box>
   )
 }
 
-export interface Canvas {
-  draw(frame: Frame): void
-  close(): void
+function stripsOf({rows, header, body, placeholder = [], footer}: Frame): Strip[] {
+  const blanks = (count: number): Strip[] => Array.from({length: count}, () => ({text: ''}))
+  const spare = rows - header.length - body.length - placeholder.length - footer.length
+  const above = Math.floor(spare / 2)
+  const middle = placeholder.map((centred) => ({centred}))
+  return [...header, ...body, ...blanks(above), ...middle, ...blanks(spare - above), ...footer]
 }
 
-export function inkCanvas(terminal: Terminal): Canvas {
+/**
+ * Renders frames with Ink. Ink works through every cell that it is given, which takes some 30 ms for a
+ * large screen, so it is given only the lines that were not in the frame before.
+ */
+export class Screen {
+  private output = ''
+  private rendered = new Map<string, string>()
+  private readonly sink = Object.assign(
+    new Writable({
+      decodeStrings: false,
+      write: (text: string, _, done) => {
+        this.output = text
+        done()
+      },
+    }),
+    {columns: 80},
+  )
   // `debug` makes Ink write whole frames at once, whatever CI variables are set. It needs no more of a stream.
-  const stdout = terminal as unknown as NodeJS.WriteStream
-  const ink = render(null, {stdout, debug: true, patchConsole: false, isScreenReaderEnabled: false})
-  return {draw: (frame) => ink.rerender(<Screen {...frame} />), close: () => ink.unmount()}
+  private readonly ink = render(null, {
+    stdout: this.sink as unknown as NodeJS.WriteStream,
+    debug: true,
+    patchConsole: false,
+    isScreenReaderEnabled: false,
+  })
+
+  lines(frame: Frame): string[] {
+    const strips = stripsOf(frame).map((strip) => [JSON.stringify([frame.columns, strip]), strip] as const)
+    const fresh = [...new Map(strips)].filter(([id]) => !this.rendered.has(id))
+    if (fresh.length > 0) {
+      this.sink.columns = frame.columns
+      this.ink.rerender(
+        <Box flexDirection="column" width={frame.columns}>
+          {fresh.map(([id, strip]) => (
+            <StripView key={id} strip={strip} />
+          ))}
+        </Box>,
+      )
+      const lines = this.output.split('\n')
+      for (const [at, [id]] of fresh.entries()) this.rendered.set(id, lines[at] ?? '')
+    }
+    this.rendered = new Map(strips.map(([id]) => [id, this.rendered.get(id) ?? '']))
+    return strips.map(([id]) => this.rendered.get(id) ?? '')
+  }
+
+  close(): void {
+    this.ink.unmount()
+  }
 }

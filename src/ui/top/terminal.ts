@@ -1,5 +1,4 @@
 import {emitKeypressEvents, type Interface, type Key} from 'node:readline'
-import {Writable} from 'node:stream'
 import type {Streams} from '../output.js'
 
 const CSI = '\u001b['
@@ -30,10 +29,10 @@ function keysOf(text: string | undefined, {name = '', ctrl, meta, shift, sequenc
 }
 
 /**
- * The whole screen, for as long as it is open. Ink writes each frame here, and only the lines that
- * differ go on. Left to itself, Ink clears the terminal before every frame that fills it, which flickers.
+ * The whole screen, for as long as it is open. Only the lines that differ from the last frame are
+ * written. Left to itself, Ink clears the terminal before every frame that fills it, which flickers.
  */
-export class Terminal extends Writable {
+export class Terminal {
   private shown: readonly string[] = []
   private wanted: readonly string[] = []
   private isOpen = false
@@ -42,7 +41,6 @@ export class Terminal extends Writable {
     private readonly streams: Streams,
     private readonly listener: TerminalListener,
   ) {
-    super({decodeStrings: false})
     // Node reads only the timeout from the interface.
     emitKeypressEvents(streams.stdin, {escapeCodeTimeout: ESCAPE_TIMEOUT_MS} as unknown as Interface)
   }
@@ -89,10 +87,9 @@ export class Terminal extends Writable {
     this.paint()
   }
 
-  override _write(frame: string, _: BufferEncoding, done: () => void): void {
-    if (frame) this.wanted = frame.split('\n')
+  show(lines: readonly string[]): void {
+    this.wanted = lines
     this.paint()
-    done()
   }
 
   private readonly paint = (): void => {

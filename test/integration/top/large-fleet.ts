@@ -206,6 +206,20 @@ function etcdKey({apiVersion, kind, metadata}) {
   return `/management/${group}${kind.toLowerCase()}s/${metadata.namespace}/${metadata.name}`
 }
 
+async function transact({servers}: TestClusters<'management'>, success: object[]) {
+  const reply = await fetch(`${servers.etcd.url}/v3/kv/txn`, {
+    method: 'POST',
+    body: JSON.stringify({success}),
+  })
+  const text = await reply.text()
+  if (!reply.ok) throw new Error(`etcd refused a write: ${text}`)
+}
+
+export function keepNodesOfFirstCluster(world: TestClusters<'management'>) {
+  const [key, rangeEnd] = [clusterKey(1).name, 'd'].map((name) => btoa(`/management/minions/${name}`))
+  return transact(world, [{requestDeleteRange: {key, rangeEnd}}])
+}
+
 /**
  * Writes straight into the server's etcd, which takes seconds where its API would take minutes. That
  * one server is also the infra cluster and every workload cluster. Gives a Machine's size in bytes.
@@ -216,7 +230,7 @@ export async function seedFleet(
   machinesEach: number,
   without: string[] = [],
 ) {
-  const {management, servers} = world
+  const {management} = world
   const kubeconfig = kubeconfigText(management.admin.access)
   await management.apply(
     Array.from({length: Math.min(NAMESPACES, clusters)}, (_, at) => namespace(`team-${at}`)),
@@ -225,12 +239,7 @@ export async function seedFleet(
     const puts = clusterObjects(cluster, machinesEach, kubeconfig)
       .filter(({kind}) => !without.includes(kind))
       .map((object) => ({requestPut: {key: btoa(etcdKey(object)), value: btoa(JSON.stringify(object))}}))
-    while (puts.length > 0) {
-      const body = JSON.stringify({success: puts.splice(0, OPERATIONS_A_TRANSACTION)})
-      const reply = await fetch(`${servers.etcd.url}/v3/kv/txn`, {method: 'POST', body})
-      const text = await reply.text()
-      if (!reply.ok) throw new Error(`etcd refused a write: ${text}`)
-    }
+    while (puts.length > 0) await transact(world, puts.splice(0, OPERATIONS_A_TRANSACTION))
   }
   return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
 }
