@@ -8,7 +8,15 @@ import {Client} from '../../src/kube/client.js'
 import {KubevirtMachines} from '../../src/model/capk.js'
 import {ConfigMaps, Namespaces, Secrets} from '../../src/model/core.js'
 import {Sensitive} from '../../src/model/sensitive.js'
-import {Authority, listen, startClusters, startFaultProxy, type TestClusters} from '../support/index.js'
+import {
+  Authority,
+  listen,
+  ROOT,
+  Running,
+  startClusters,
+  startFaultProxy,
+  type TestClusters,
+} from '../support/index.js'
 
 let world: TestClusters<'api'>
 const cleanUps: (() => unknown)[] = []
@@ -149,6 +157,18 @@ describe('on a real server', () => {
     await relay.restore()
     relay.cutAll()
     await expect.poll(() => impatient.see(Namespaces, DEFAULT)).toMatchObject({is: 'present'})
+  })
+
+  it("closing connections straight after a reply does not corrupt Node's own memory", async () => {
+    // Both make a write to freed memory likely to show.
+    const env = {MALLOC_PERTURB_: '165', GLIBC_TUNABLES: 'glibc.malloc.tcache_count=0'}
+    const args = [
+      '--gc-global',
+      '--import=tsx',
+      'test/support/close-busy-clients.ts',
+      world.api.admin.kubeconfig,
+    ]
+    expect(await new Running('node', args, {cwd: ROOT, env}).ended).toMatchObject({code: 0, stderr: ''})
   })
 
   it('impersonates', async () => {

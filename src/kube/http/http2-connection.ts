@@ -1,8 +1,9 @@
 import http2 from 'node:http2'
-import {type Duplex, PassThrough} from 'node:stream'
+import type {Duplex} from 'node:stream'
 import {onAbort} from '../abort.js'
 import {NetworkError} from '../errors.js'
-import {type HttpRequest, type HttpResponse, MAX_RESPONSE_BYTES, NotProcessed, tooLarge} from './exchange.js'
+import type {HttpRequest, HttpResponse} from './exchange.js'
+import {cutError, outsideParser, readReply} from './http2-reply.js'
 
 export interface Liveness {
   /** Silence after which the server is pinged; 0 turns pings off. */
@@ -67,80 +68,40 @@ export class Http2Connection {
     return !this.retired && !this.session.closed && !this.session.destroyed && this.streams < this.streamLimit
   }
 
-  send({method, path, headers, body, signal, isWhole}: HttpRequest): Promise<HttpResponse> {
-    return new Promise((resolve, reject) => {
-      const sentAt = performance.now()
-      const stream = this.session.request(
-        {...headers, ':method': method, ':path': path},
-        {endStream: body === undefined},
-      )
-      // Node ends a stream cleanly when its connection is cut, so the reader gets a stream that can tell.
-      const reply = isWhole ? undefined : new PassThrough().on('error', () => {})
-      const chunks: Buffer[] = []
-      let head: Omit<HttpResponse, 'body'> | undefined
-      let [size, isOver] = [0, false]
-      let stopListening: (() => void) | undefined
-      const release = (): void => {
-        if (isOver) return
-        isOver = true
-        stopListening?.()
-        stream.close(http2.constants.NGHTTP2_CANCEL)
-        stream.destroy()
-        if (--this.streams === 0 && this.retired) this.close()
-      }
-      const fail = (error: Error): void => {
-        reject(error)
-        if (reply) reply.destroy(error)
-        else release()
-      }
-      const finish = (): void => {
-        if (!head || stream.rstCode || this.session.destroyed) cut()
-        else if (reply) reply.end()
-        else {
-          resolve({...head, body: Buffer.concat(chunks, size)})
-          release()
-        }
-      }
-      this.streams++
-      reply?.on('close', release)
-      const cut = (error?: Error): void => {
-        if (stream.rstCode === http2.constants.NGHTTP2_REFUSED_STREAM) fail(new NotProcessed())
-        else
-          fail(
-            this.fault ??
-              (error ? NetworkError.from(error) : new NetworkError('reset', 'the connection was cut')),
-          )
-      }
-      stream
-        .on('response', (responseHeaders) => {
-          head = {status: responseHeaders[':status'] ?? 0, headers: responseHeaders}
-          this.heard()
-          if (reply) resolve({...head, body: reply})
-        })
-        .on('data', (chunk: Buffer) => {
-          this.heard()
-          if (reply) return
-          size += chunk.length
-          if (size > MAX_RESPONSE_BYTES) fail(tooLarge())
-          else chunks.push(chunk)
-        })
-        .on('end', finish)
-        .on('error', cut)
-        .on('close', () => isOver || reply?.writableEnded || cut())
-      if (reply) stream.pipe(reply, {end: false})
-      if (body !== undefined) stream.end(body)
-      stopListening = onAbort(signal, () => {
-        // A reply that began and then stalled, such as an overdue watch, casts the same doubt as none at all.
-        if (signal.reason instanceof NetworkError && (head || this.heardAt <= sentAt)) this.retired = true
-        fail(signal.reason)
-      })
+  send(request: HttpRequest): Promise<HttpResponse> {
+    const {method, path, headers, body, signal} = request
+    const sentAt = performance.now()
+    const stream = this.session.request(
+      {...headers, ':method': method, ':path': path},
+      {endStream: body === undefined},
+    )
+    let isAnswered = false
+    this.streams++
+    const stopListening = onAbort(signal, () => {
+      // A reply that began and then stalled, such as an overdue watch, casts the same doubt as none at all.
+      if (signal.reason instanceof NetworkError && (isAnswered || this.heardAt <= sentAt)) this.retired = true
     })
+    stream
+      .on('response', () => {
+        isAnswered = true
+        this.heard()
+      })
+      .on('data', () => this.heard())
+      .on('close', () => {
+        stopListening()
+        if (--this.streams === 0 && this.retired) this.close()
+      })
+    if (body !== undefined) stream.end(body)
+    return readReply(stream, request, () => (this.session.destroyed ? (this.fault ?? cutError()) : undefined))
   }
 
   close(): void {
-    this.session.destroy()
-    // The session would first wait for a silent peer to take its goodbye.
-    this.socket.destroy()
+    this.retired = true
+    outsideParser(() => {
+      this.session.destroy()
+      // The session would first wait for a silent peer to take its goodbye.
+      this.socket.destroy()
+    })
   }
 
   private heard(): void {
