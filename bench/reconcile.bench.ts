@@ -1,28 +1,17 @@
 // How soon `reconcile --watch` reacts: from sending a change to one cluster until a watch on another shows our answer.
-import type {Client} from '../src/kube/client.js'
 import {KubevirtMachines} from '../src/model/capk.js'
 import {Nodes} from '../src/model/core.js'
 import {VirtualMachineInstances} from '../src/model/kubevirt.js'
-import {Source} from '../src/watch/source.js'
 import {startCapk, startClusters, type TestClusters} from '../test/support/index.js'
 import {readyNode, ref, runningInstance, stageTenant, UNINITIALIZED} from '../test/support/staging.js'
 import {median, memoryOf, percentile, report, timed} from './measure.js'
+import {nextChangeOf} from './watching.js'
 
 const SAMPLES = 50
 const POOLS = 200
 const NODES_PER_POOL = 25
 
 type World = TestClusters<'management' | 'remote'>
-
-/** Gives a way to await the next change of a kind that passes a test. */
-async function watching(client: Client, resource, signal: AbortSignal) {
-  let onChange = (_: any) => {}
-  await new Source(client, resource, {signal, onChange: ({after}) => after && onChange(after)}).start()
-  return (isAwaited: (object) => boolean) =>
-    new Promise<void>((resolve) => {
-      onChange = (object) => isAwaited(object) && resolve()
-    })
-}
 
 async function underWatch(
   world: World,
@@ -54,7 +43,7 @@ async function newAddress(world: World, signal: AbortSignal) {
   await (await stageTenant(management, 'vms', {infra: kubeconfigText, workload: kubeconfigText})).addMachine(
     'w',
   )
-  const next = await watching(management.client, KubevirtMachines, signal)
+  const next = await nextChangeOf(management.client, KubevirtMachines, {signal})
   await underWatch(world, 'vms', "A VM's new address on external infra, to its KubevirtMachine", (n) => {
     const address = `127.0.2.${n + 1}`
     const {status} = runningInstance('vms', 'w', address)
@@ -95,7 +84,7 @@ async function taint(world: World, signal: AbortSignal) {
       ...nodes.map((node) => remote.client.create(Nodes, node)),
     ])
   }
-  const next = await watching(remote.client, Nodes, signal)
+  const next = await nextChangeOf(remote.client, Nodes, {signal})
   await underWatch(
     world,
     'pools',
