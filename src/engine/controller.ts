@@ -37,6 +37,7 @@ export class Controller {
   private readonly stopListening?: () => void
   /** For each running job, the changes that came meanwhile. Most are echoes of its own writes. */
   private readonly heardWhileRunning = new Map<string, ObservedChange[]>()
+  private readonly barred = new Map<string, Job>()
   private readonly blindTo = new WeakMap<object, Map<string, Job>>()
   /** The jobs that are neither settled nor paused, and why. */
   private readonly unsettled = new Map<string, string>()
@@ -71,6 +72,12 @@ export class Controller {
 
   add(job: Job): void {
     this.queue.add(job)
+  }
+
+  /** Takes up again the jobs that a guard had barred. */
+  resume(): void {
+    for (const job of this.barred.values()) this.queue.add(job)
+    this.barred.clear()
   }
 
   stop(): Promise<void> {
@@ -116,6 +123,9 @@ export class Controller {
         : await new Pass(job, view, this.executor, clock).run()
     this.heardWhileRunning.delete(id)
 
+    if (result.verdict.is === 'barred') this.barred.set(id, job)
+    // The bar may have been lifted while the pass was ending.
+    if (result.verdict.is === 'barred' && guard.standing(job.reconciler).is !== 'barred') this.resume()
     if (heard.some((change) => isNews(change, view))) this.queue.add(job)
     if (this.options.follows) this.schedule(job, result.verdict, view)
     this.options.onDone(job, result)

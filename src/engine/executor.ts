@@ -57,15 +57,19 @@ export class Executor {
     const written = new Map<string, KubeObject | undefined>()
     for (const action of actions) {
       try {
-        written.set(refId(action), await this.perform(batch, action, written.get(refId(action))))
-        onOutcome({is: 'done', action})
+        const onDone = (): void => onOutcome({is: 'done', action})
+        written.set(refId(action), await this.perform(batch, action, written.get(refId(action)), onDone))
       } catch (error) {
         this.options.signal.throwIfAborted()
         this.standingOf(batch.job)
         if (!(error instanceof Failure)) throw error
         // Also after a failure: a write whose reply was lost may have happened.
         batch.view.doubt(action)
-        if (isOutdated(action, error)) return false
+        if (isOutdated(action, error)) {
+          // Read at once, so that the store is put right for plans that find the object through a list.
+          await batch.view.get(action.cluster, action.resource, action.key)
+          return false
+        }
         const outcome = outcomeOf(action, error)
         onOutcome(outcome)
         if (outcome.is === 'failed') break
@@ -87,11 +91,6 @@ export class Executor {
     if (this.standingOf(job).is === 'limited')
       setAside(({isSafeBesideRival}) => !isSafeBesideRival, {is: 'skipped'})
 
-    const forbidden = await this.firstForbidden(admitted)
-    if (forbidden) {
-      onOutcome(forbidden)
-      return []
-    }
     const disruptions = admitted.filter(({isDisruptive}) => isDisruptive)
     const answer = disruptions.length > 0 ? await this.options.guard.admitDisruption(job, disruptions) : 'go'
     if (answer === 'replan') {
@@ -99,7 +98,9 @@ export class Executor {
       return undefined
     }
     if (answer !== 'go') setAside(({isDisruptive}) => isDisruptive, answer)
-    return admitted
+    const forbidden = await this.firstForbidden(admitted)
+    if (forbidden) onOutcome(forbidden)
+    return forbidden ? [] : admitted
   }
 
   private standingOf({reconciler}: Job): {is: 'clear' | 'limited'; term?: AbortSignal} {
@@ -132,6 +133,7 @@ export class Executor {
     {job, subject, view}: Batch,
     planned: Action,
     latest: KubeObject | undefined,
+    onDone: () => void,
   ): Promise<KubeObject | undefined> {
     const action = await withKeys(planned)
     const {overlay, signal} = this.options
@@ -141,6 +143,7 @@ export class Executor {
       const after = overlay
         ? overlay.write(action, this.clock.now())
         : await this.send(action, latest, options)
+      onDone()
       if (action.verb === 'delete' || action.verb === 'evict') view.doubt(action)
       else view.learn(action, seenIf(after))
       this.options.onWritten({...action, before: action.verb === 'create' ? undefined : action.seen, after})

@@ -8,7 +8,13 @@ export type Standing =
       readonly is: 'clear' | 'limited' /** Aborts when the right to write is lost. */
       readonly term?: AbortSignal
     }
-  | {readonly is: 'barred'; readonly reason: string; readonly message: string}
+  | {
+      readonly is: 'barred'
+      readonly reason: string
+      readonly message: string
+      /** Nothing has been decided yet, so this is a wait rather than a refusal. */
+      readonly isPending?: boolean
+    }
 
 export type Objection = Omit<Extract<Outcome, {reason: string}>, 'action'>
 

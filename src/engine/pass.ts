@@ -9,8 +9,8 @@ import {Barred} from './guard.js'
 import type {PassView} from './pass-view.js'
 import type {Job} from './reconciler.js'
 
-/** Far more than any plan needs. Past it, something undoes our writes as fast as we make them. */
-const MOST_ROUNDS = 24
+/** Rounds that achieve nothing new. Past this many, something undoes our writes as fast as we make them. */
+const MOST_IDLE_ROUNDS = 16
 const BLOCKED_RECHECK_MS = 5000
 
 export interface Write {
@@ -20,7 +20,10 @@ export interface Write {
 }
 
 /** A plan's `Next`, after what became of its actions. `barred` is a refusal of the whole reconciler. */
-export type Verdict = Omit<Next, 'is'> & {readonly is: Next['is'] | 'refused' | 'barred' | 'gone'}
+export type Verdict = Omit<Next, 'is'> & {
+  readonly is: Next['is'] | 'refused' | 'barred' | 'gone'
+  readonly isPending?: boolean
+}
 
 export interface PassResult {
   readonly job: Job
@@ -46,6 +49,7 @@ function verdictOf(next: Next, undone: readonly Outcome[]): Verdict {
 /** Drives one object as far as it can go now: observe, plan and act until a plan has nothing left to do, then report. */
 export class Pass {
   private readonly writes: Write[] = []
+  private readonly done = new Set<string>()
   private readonly asked = new Set<string>()
   /** Actions that were tried and not done. They are not tried twice in a pass. */
   private readonly undone = new Map<string, Outcome>()
@@ -61,9 +65,11 @@ export class Pass {
   async run(): Promise<PassResult> {
     const {job, writes} = this
     try {
-      for (let round = 0; round < MOST_ROUNDS; round++) {
+      for (let idleRounds = 0; idleRounds < MOST_IDLE_ROUNDS; ) {
+        const achieved = this.done.size
         const verdict = await this.round()
         if (verdict) return {job, verdict, writes}
+        if (this.done.size === achieved) idleRounds++
       }
       const message =
         'Its objects change as fast as they are written. Look for another writer with `kubectl capk trace`.'
@@ -110,8 +116,13 @@ export class Pass {
     const {job, view} = this
     const isProjected = view.hasReadProjection
     const isCurrent = await this.executor.execute({job, subject, view, actions}, (outcome) => {
-      if (outcome.is === 'done') this.writes.push({action: outcome.action, isProjected})
-      else this.undone.set(actionId(outcome.action), outcome)
+      const {action} = outcome
+      if (outcome.is === 'done') {
+        this.done.add(actionId(action))
+        this.writes.push({action, isProjected})
+      } else {
+        this.undone.set(actionId(action), outcome)
+      }
     })
     return isCurrent ? actions.flatMap((action) => this.undone.get(actionId(action)) ?? []) : undefined
   }

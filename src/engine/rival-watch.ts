@@ -1,9 +1,11 @@
 import {childController, onAbort} from '../kube/abort.js'
 import type {Client} from '../kube/client.js'
+import {type Clock, systemClock} from '../kube/clock.js'
+import {asUnknown} from '../kube/errors.js'
 import {fieldEquals} from '../kube/paths.js'
 import {type Lease, Leases} from '../model/core.js'
 import {keyOf, keyText, type ObjectKey} from '../model/object.js'
-import {ifPresent, type Known, present} from '../model/seen.js'
+import {ifPresent, type Known, present, type Seen, type Unknown} from '../model/seen.js'
 import {Source} from '../watch/source.js'
 import {durationMsOf, LeaseClock, RETRY_PERIOD_MS} from './lease.js'
 import type {RivalName} from './reconciler.js'
@@ -15,6 +17,9 @@ export const RIVAL_LEASES: Readonly<Record<RivalName, Required<ObjectKey>>> = {
 
 /** No two clocks of one cluster are this far apart, so a Lease this old needs no watching. */
 const LONG_DEAD_MS = 300_000
+const FORBIDDEN_RETRY_MS = 30_000
+
+type ReadLeases = (isLive: boolean) => Promise<Known<readonly Lease[]>>
 
 export type RivalState =
   | {readonly is: 'starting' | 'absent'}
@@ -25,12 +30,14 @@ export type RivalState =
       readonly holder: string
       readonly durationMs: number
     }
-  | {readonly is: 'unreadable'; readonly message: string}
+  | {readonly is: 'unreadable'; readonly cause: Unknown}
 
 export interface RivalOptions {
   readonly rival: RivalName
   /** Where to look without the right to look everywhere. */
   readonly namespace?: string
+  /** Takes a Lease that is missing from `namespace` for missing, although the usual one cannot be read. */
+  readonly trustsNamespace: boolean
   /** The Lease that we ourselves compete for. Its holder is the election's business. */
   ownLease?(): ObjectKey | undefined
   readonly signal: AbortSignal
@@ -46,7 +53,7 @@ export class RivalWatch {
     string,
     {readonly clock: LeaseClock; first: 'recent' | 'long-dead' | 'superseded'}
   >()
-  private read?: () => Promise<Known<readonly Lease[]>>
+  private read?: ReadLeases
   private expiry?: NodeJS.Timeout
 
   constructor(
@@ -57,35 +64,65 @@ export class RivalWatch {
   /** Resolves once the Leases have been read, when the state may still be `deciding`. */
   async start(): Promise<void> {
     onAbort(this.options.signal, () => clearTimeout(this.expiry))
-    const {name, namespace: usual} = RIVAL_LEASES[this.options.rival]
     const trying = childController(this.options.signal)
     const everywhere = this.source(undefined, trying.signal)
     await everywhere.start()
-    if (everywhere.mode === 'by-name') {
-      trying.abort()
-      const [asked, ...others] = [...new Set([this.options.namespace ?? usual, usual])].map((namespace) => {
-        const source = this.source(namespace, this.options.signal)
-        return () => source.start().then(() => source.get({namespace, name}))
-      })
-      this.read = async () => {
-        const [first, ...rest] = await Promise.all([asked?.(), ...others.map((read) => read())])
-        // The user has said where the Lease is, so the usual place counts only if it can be read.
-        return first?.is === 'unknown'
-          ? first
-          : present([first, ...rest].flatMap((seen) => ifPresent(seen) ?? []))
-      }
-    } else {
-      this.read = () => everywhere.list()
-    }
+    if (everywhere.mode === 'by-name') trying.abort()
+    const listLive = (): ReturnType<ReadLeases> =>
+      this.management
+        .list(Leases, {fieldSelector: this.nameSelector, signal: trying.signal})
+        .then(({items}) => present(items), asUnknown)
+    this.read = trying.signal.aborted
+      ? this.readerByName()
+      : (isLive) => (isLive ? listLive() : everywhere.list())
     await this.judge()
   }
 
   /** For when `ownLease` has changed. */
   async judge(): Promise<void> {
-    const leases = await this.read?.()
-    if (!leases || this.options.signal.aborted) return
-    clearTimeout(this.expiry)
-    if (leases.is === 'unknown') return this.enter({is: 'unreadable', message: leases.message})
+    let state = await this.assess(false)
+    // A watch that has gone silent looks just like a rival that has stopped renewing.
+    if (state?.is === 'absent' && this.state.is !== 'absent' && this.state.is !== 'starting')
+      state = await this.assess(true)
+    if (state && !this.options.signal.aborted) this.enter(state)
+  }
+
+  private get nameSelector(): string {
+    return fieldEquals('metadata.name', RIVAL_LEASES[this.options.rival].name)
+  }
+
+  private readerByName(): ReadLeases {
+    const {rival, signal, trustsNamespace} = this.options
+    const {name, namespace: usual} = RIVAL_LEASES[rival]
+    const readers = [...new Set([this.options.namespace ?? usual, usual])].map((namespace) => {
+      let isForbidden = false
+      const sleep: Clock['sleep'] = (ms, until) =>
+        systemClock.sleep(isForbidden ? FORBIDDEN_RETRY_MS : ms, until)
+      const source = this.source(namespace, signal, {...systemClock, sleep})
+      return async (isLive: boolean): Promise<Seen<Lease>> => {
+        await source.start()
+        const seen = await (isLive ? source.readLive({namespace, name}) : source.get({namespace, name}))
+        isForbidden = seen.is === 'unknown' && seen.why === 'forbidden'
+        return seen
+      }
+    })
+    return async (isLive) => {
+      const reads = await Promise.all(readers.map((read) => read(isLive)))
+      const decisive = trustsNamespace || reads[0]?.is === 'present' ? reads.slice(0, 1) : reads
+      return (
+        decisive.find((seen) => seen.is === 'unknown') ??
+        present(reads.flatMap((seen) => ifPresent(seen) ?? []))
+      )
+    }
+  }
+
+  private async assess(isLive: boolean): Promise<RivalState | undefined> {
+    const leases = await this.read?.(isLive)
+    if (!leases || this.options.signal.aborted) return undefined
+    if (leases.is === 'unknown') {
+      if (isLive) this.judgeAfter(RETRY_PERIOD_MS)
+      return {is: 'unreadable', cause: leases}
+    }
     this.leases = leases.value
     const own = this.options.ownLease?.()
     const held = leases.value.filter(
@@ -93,15 +130,16 @@ export class RivalWatch {
     )
     const active = held.map((lease) => ({lease, ...this.track(lease)})).filter(({leftMs}) => leftMs > 0)
     const rival = active.find(({isRenewed}) => isRenewed) ?? active[0]
-    if (!rival) return this.enter({is: 'absent'})
-    this.expiry = setTimeout(() => this.judgeSoon(), Math.min(rival.leftMs + 1, LONG_DEAD_MS))
+    if (!rival) return {is: 'absent'}
+    this.judgeAfter(Math.min(rival.leftMs + 1, LONG_DEAD_MS))
     const {lease, isRenewed} = rival
-    this.enter({
-      is: isRenewed ? 'live' : 'deciding',
-      lease: keyOf(lease),
-      holder: lease.spec?.holderIdentity ?? '',
-      durationMs: durationMsOf(lease),
-    })
+    const holder = lease.spec?.holderIdentity ?? ''
+    return {is: isRenewed ? 'live' : 'deciding', lease: keyOf(lease), holder, durationMs: durationMsOf(lease)}
+  }
+
+  private judgeAfter(ms: number): void {
+    clearTimeout(this.expiry)
+    this.expiry = setTimeout(() => this.judgeSoon(), ms)
   }
 
   private judgeSoon(): void {
@@ -134,11 +172,12 @@ export class RivalWatch {
     if (!isSame) this.options.onChange(state)
   }
 
-  private source(namespace: string | undefined, signal: AbortSignal): Source<Lease> {
+  private source(namespace: string | undefined, signal: AbortSignal, clock?: Clock): Source<Lease> {
     const judge = (): void => this.judgeSoon()
     return new Source(this.management, Leases, {
       namespace,
-      fieldSelector: fieldEquals('metadata.name', RIVAL_LEASES[this.options.rival].name),
+      fieldSelector: this.nameSelector,
+      clock,
       syncPeriodMs: RETRY_PERIOD_MS,
       signal,
       onChange: judge,

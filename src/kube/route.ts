@@ -1,4 +1,11 @@
-import {KubevirtClusters, MACHINE_NAMESPACE_LABEL, ROLE_LABEL, serviceKey} from '../model/capk.js'
+import {
+  API_SERVER_PORT,
+  isExternallyManaged,
+  KubevirtClusters,
+  MACHINE_NAMESPACE_LABEL,
+  ROLE_LABEL,
+  serviceKey,
+} from '../model/capk.js'
 import {CLUSTER_LABEL, Clusters, referredName} from '../model/cluster-api.js'
 import {type InfraRef, infraRef, MANAGEMENT, type WorkloadRef} from '../model/cluster-ref.js'
 import {isTrue} from '../model/conditions.js'
@@ -56,10 +63,16 @@ export async function tunnelSiteOf(
   if (route === 'tunnel') return known(infraNamespace) === undefined ? undefined : site
 
   const service = infraNamespace.is === 'unknown' ? infraNamespace : await reader.get(infra, Services, key)
-  // A cluster IP gets into a kubeconfig only by way of the endpoint, so another address needs no Service to tell.
-  if (service.is === 'unknown' && provider.spec?.controlPlaneEndpoint?.host !== host.name) return undefined
-  const {clusterIP, clusterIPs = []} = known(service)?.spec ?? {}
-  return [clusterIP, ...clusterIPs].includes(host.name) ? site : undefined
+  if (service.is === 'present') {
+    const {clusterIP, clusterIPs = []} = service.value.spec ?? {}
+    return [clusterIP, ...clusterIPs].includes(host.name) ? site : undefined
+  }
+  // A cluster IP gets into a kubeconfig only by way of the endpoint that we set.
+  const endpoint = provider.spec?.controlPlaneEndpoint
+  if (endpoint?.host !== host.name || endpoint.port !== API_SERVER_PORT || isExternallyManaged(provider))
+    return undefined
+  if (service.is === 'unknown') throw cannotTell(service)
+  return site
 }
 
 const controlPlaneOf: Index<VirtualMachineInstance> = {

@@ -1,7 +1,7 @@
 import {type Condition, isTrue} from './conditions.js'
 import type {Node, ObjectReference} from './core.js'
-import {groupOf, type KubeObject, ownerOf} from './object.js'
-import {defineResource, type Resource} from './resource.js'
+import {type AnyObject, groupOf, type KubeObject, ownerOf} from './object.js'
+import {defineResource, type Resource, slim} from './resource.js'
 
 export const CLUSTER_API_GROUP = 'cluster.x-k8s.io'
 export const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name'
@@ -81,8 +81,15 @@ export interface MachinePool extends KubeObject {
 }
 
 export const Clusters = defineResource<Cluster>(CLUSTER_API_GROUP, VERSIONS, 'Cluster')
-export const Machines = defineResource<Machine>(CLUSTER_API_GROUP, VERSIONS, 'Machine')
-export const MachinePools = defineResource<MachinePool>(CLUSTER_API_GROUP, VERSIONS, 'MachinePool')
+/** v1beta1's schema leaves it to a webhook to require a spec. */
+function withSpec<T extends KubeObject>(wire: AnyObject): T {
+  return slim(wire.spec ? wire : {...wire, spec: {clusterName: ''}})
+}
+
+export const Machines = defineResource<Machine>(CLUSTER_API_GROUP, VERSIONS, 'Machine', {decode: withSpec})
+export const MachinePools = defineResource<MachinePool>(CLUSTER_API_GROUP, VERSIONS, 'MachinePool', {
+  decode: withSpec,
+})
 
 type CoreObject = KubeObject & {readonly status?: VersionedStatus}
 

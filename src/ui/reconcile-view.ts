@@ -56,8 +56,9 @@ function foldedWrites(item: Item): WriteRow[] {
 }
 
 /** A rival's holder and the ways on are said once, as a notice, rather than in every row. */
-function messageOf({reason, message}: Item): string {
-  return reason === 'RivalLive' || reason === 'RivalUnknown' ? 'Nothing was written.' : message
+function messageOf({reason, message, actions}: Item): string {
+  if (reason !== 'RivalLive' && reason !== 'RivalUnknown') return message
+  return actions.length > 0 ? 'Nothing more was written.' : 'Nothing was written.'
 }
 
 function summaryOf(items: readonly Item[], dryRun: boolean | undefined): string {

@@ -33,7 +33,7 @@ interface Followed {
 }
 
 const MOST_UNASKED_POLLS = 2
-const MOST_POLITE_REFUSALS = 10
+const MOST_POLITE_REFUSALS = 4
 
 /**
  * One kind in one namespace of one cluster. It watches if it may, else lists, else rereads by name,

@@ -19,7 +19,7 @@ function ownsUserData(
   secret: Secret,
 ): boolean {
   if (
-    isUserDataShared ||
+    ifPresent(isUserDataShared) ||
     otherTenantOf(secret, {namespace: subject.metadata.namespace ?? '', cluster: clusterName})
   )
     return false
@@ -36,6 +36,7 @@ export function planDeletion(facts: MachineFacts): MachinePlan {
   const {subject, infra, vm, userData} = facts
   if (!hasFinalizer(subject, MACHINE_FINALIZER)) return only(settled('Deleting', 'Nothing of ours holds it.'))
   for (const seen of [vm, userData]) if (seen.is === 'unknown') return only(cannotSee('infra', seen))
+  if (facts.isUserDataShared?.is === 'unknown') return only(cannotSee('management', facts.isUserDataShared))
 
   // User data first: it holds join credentials, and once the VM is gone nothing may be left to say its name.
   const remains = [

@@ -53,13 +53,12 @@ function holdsUpDrain({metadata}: Pod, node: Node, now: Date): boolean {
   return !isMirror && !isDaemon && !isAbandoned
 }
 
-/** Time in which nobody could drain does not count, so a deadline that passes unseen is withdrawn and later set anew. */
-function planBlind(subject: KubevirtMachine, unknown: Unknown, now: Date): MachinePlan {
-  const hasLapsed = (deadlineOf(subject) ?? Infinity) <= now
-  const why = 'the drain deadline passed while the workload cluster could not be seen'
+/** Time in which nobody can drain must not count, so the deadline is withdrawn, and set anew once the Node is seen. */
+function planBlind(subject: KubevirtMachine, unknown: Unknown): MachinePlan {
+  const why = 'the drain deadline must not run while the workload cluster cannot be seen'
   const next = cannotSee('workload', unknown)
   return {
-    actions: hasLapsed ? annotate(subject, {[DEADLINE_ANNOTATION]: null}, why) : [],
+    actions: annotate(subject, {[DEADLINE_ANNOTATION]: null}, why),
     next: {
       ...next,
       message: `The VM must leave its host, but its Node cannot be drained from here. ${next.message}`,
@@ -80,8 +79,8 @@ export function planEviction(
       ...only(waiting('Draining', `The VM must leave host ${host}.`, {on: instanceRef})),
       needs: Costly.pods,
     }
-  if (node.is === 'unknown') return planBlind(subject, node, now)
-  if (pods.is === 'unknown') return planBlind(subject, pods, now)
+  if (node.is === 'unknown') return planBlind(subject, node)
+  if (pods.is === 'unknown') return planBlind(subject, pods)
 
   const deadline = deadlineOf(subject) ?? new Date(now.getTime() + DRAIN_MS)
   const draining = deadline > now ? ifPresent(node) : undefined

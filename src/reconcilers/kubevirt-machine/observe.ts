@@ -23,7 +23,7 @@ import {
   VirtualMachines,
 } from '../../model/kubevirt.js'
 import {isDeleting, type ObjectKey, ownerOf} from '../../model/object.js'
-import {absent, absentIfNotServed, ifPresent, type Known, type Seen} from '../../model/seen.js'
+import {absent, absentIfNotServed, ifPresent, type Known, present, type Seen} from '../../model/seen.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
 import {byBootstrapSecret} from '../shared/indexes.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
@@ -61,7 +61,7 @@ export interface Hosting {
 
 export interface MachineFacts extends Lineage, Hosting {
   /** While it is being deleted: whether a Machine that stays has the same user data. */
-  readonly isUserDataShared?: boolean
+  readonly isUserDataShared?: Known<boolean>
   readonly dataVolumes?: readonly Seen<DataVolume>[]
   readonly bootstrap?: BootstrapVerdict
   readonly node?: Seen<Node>
@@ -134,19 +134,19 @@ async function observeHosting(
 
 async function isUserDataShared(
   observer: Observer,
-  {subject}: Lineage,
+  {subject, machine}: Lineage,
   {userDataKey}: Hosting,
-): Promise<boolean> {
+): Promise<Known<boolean>> {
+  // A bootstrap provider makes a Secret for each Machine. Only one that is named by hand can be shared.
+  if (ifPresent(machine)?.spec.bootstrap?.configRef) return present(false)
+  const {namespace, name} = subject.metadata
   const where = [byBootstrapSecret, userDataKey.name.slice(0, -USER_DATA_SUFFIX.length)] as const
-  const sharers =
-    ifPresent(await observer.list(MANAGEMENT, Machines, {namespace: subject.metadata.namespace, where})) ?? []
-  const own = ownerOf(subject, Machines)?.name
-  return sharers.some(
-    (other) =>
-      other.metadata.name !== own &&
-      !isDeleting(other) &&
-      referredName(other.spec.infrastructureRef, KubevirtMachines) !== subject.metadata.name,
-  )
+  const users = await observer.list(MANAGEMENT, Machines, {namespace, where})
+  if (users.is === 'unknown') return users.why === 'not-served' ? present(false) : users
+  const isOurs = (user: Machine): boolean =>
+    user.metadata.name === ownerOf(subject, Machines)?.name ||
+    referredName(user.spec.infrastructureRef, KubevirtMachines) === name
+  return present(users.value.some((user) => !isOurs(user) && !isDeleting(user)))
 }
 
 export async function observeMachine(
@@ -161,7 +161,7 @@ export async function observeMachine(
       ...lineage,
       ...hosting,
       isUserDataShared:
-        hosting.userData.is === 'present' && (await isUserDataShared(observer, lineage, hosting)),
+        hosting.userData.is === 'present' ? await isUserDataShared(observer, lineage, hosting) : undefined,
     }
   }
 

@@ -44,7 +44,8 @@ export function planRunning(facts: MachineFacts, running: Running, now: Date): M
     )
 
   const workload = workloadRef(facts.subject, running.clusterName)
-  const failure = instance && (whyTerminal(vm, instance) ?? null)
+  // A VMI that is going says nothing of the one that will take its place.
+  const failure = instance && !isDeleting(instance) ? (whyTerminal(vm, instance) ?? null) : undefined
   const isUp = instance !== undefined && isTrue(instance, 'Ready') && !isDeleting(instance)
   // A sick guest must not hold up its host's drain, so eviction does not wait for readiness.
   if (instance && isEvicted(instance)) {

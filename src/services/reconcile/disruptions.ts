@@ -5,7 +5,7 @@ import type {Action} from '../../model/action.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {type KubeObject, keyOf, keyText} from '../../model/object.js'
 import type {Index, Reader} from '../../model/reader.js'
-import {ifPresent} from '../../model/seen.js'
+import {ifPresent, type Known, present} from '../../model/seen.js'
 import {counted} from '../../model/text.js'
 import type {ReconcileListener} from './request.js'
 
@@ -58,7 +58,14 @@ export class Disruptions {
     }
     if (most !== undefined) {
       const shown = await this.shownOnObjects()
-      const underWay = new Set([...shown, ...this.begun])
+      if (shown.is === 'unknown') {
+        return {
+          is: 'blocked',
+          reason: 'DisruptionLimit',
+          message: `The disruptions under way cannot be counted. ${shown.message}`,
+        }
+      }
+      const underWay = new Set([...shown.value, ...this.begun])
       if (!underWay.has(id) && underWay.size >= most) {
         const message = `It waits to ${what}: ${counted(underWay.size, 'disruption')} under way, and --max-disruptions is ${most}.`
         return {is: 'blocked', reason: 'DisruptionLimit', message}
@@ -75,14 +82,17 @@ export class Disruptions {
     if (isOver) this.answers.delete(jobId(job))
   }
 
-  private async shownOnObjects(): Promise<string[]> {
-    const lists = this.indexes.map(async ([reconciler, index]) => {
+  private async shownOnObjects(): Promise<Known<string[]>> {
+    const {namespace} = this.options
+    const ids: string[] = []
+    for (const [reconciler, index] of this.indexes) {
       const listed = await this.reader.list(MANAGEMENT, reconciler.resource, {
-        namespace: this.options.namespace,
+        namespace,
         where: [index, 'yes'],
       })
-      return (ifPresent(listed) ?? []).map((subject) => jobId({reconciler, key: keyOf(subject)}))
-    })
-    return (await Promise.all(lists)).flat()
+      if (listed.is === 'unknown' && listed.why !== 'not-served') return listed
+      ids.push(...(ifPresent(listed) ?? []).map((subject) => jobId({reconciler, key: keyOf(subject)})))
+    }
+    return present(ids)
   }
 }

@@ -55,10 +55,10 @@ function actionItem({action, isProjected}: Write): ActionItem {
 
 function itemOf(
   {reconciler, key}: Job,
-  {is, reason, message}: Verdict,
+  {is, reason, message, isPending}: Verdict,
   actions: readonly ActionItem[],
 ): Item {
-  const outcome = is === 'gone' ? 'settled' : is === 'barred' ? 'refused' : is
+  const outcome = is === 'gone' ? 'settled' : is === 'barred' ? (isPending ? 'waiting' : 'refused') : is
   return {
     reconciler: reconciler.name,
     kind: reconciler.resource.kind,
@@ -77,8 +77,8 @@ const UNTRIED: Verdict = {
   message: 'The run ended before it was reconciled.',
 }
 
-function isOver({is, isFinal}: Verdict): boolean {
-  return is !== 'waiting' && (is !== 'failed' || isFinal === true)
+function isOver({is, isFinal, isPending}: Verdict): boolean {
+  return is !== 'waiting' && !isPending && (is !== 'failed' || isFinal === true)
 }
 
 /** Where each object of a run stands. Tables, JSON and the exit code all come from here. */
@@ -178,5 +178,8 @@ export function exitOf(
 ): ExitCode {
   const exit = worstExit(items.map(({outcome}) => EXITS[outcome]))
   if (!dryRun || exit === Exit.failed) return exit
-  return exitCode && items.some(({actions}) => actions.length > 0) ? Exit.unsettled : Exit.ok
+  // What could not be reached may well need writes too.
+  const mayNeedWrites = ({actions, reason}: Item): boolean =>
+    actions.length > 0 || reason.endsWith('Unreachable')
+  return exitCode && items.some(mayNeedWrites) ? Exit.unsettled : Exit.ok
 }

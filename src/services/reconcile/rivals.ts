@@ -15,6 +15,7 @@ const NAMES: Readonly<Record<RivalName, string>> = {
 }
 const UNDECIDED: Standing = {
   is: 'barred',
+  isPending: true,
   reason: 'CheckingLease',
   message: "The rival controller's Lease is being checked.",
 }
@@ -25,8 +26,12 @@ export interface RivalsOptions {
   isAsked(reconciler: Reconciler): boolean
   readonly signal: AbortSignal
   notice(text: string): void
-  /** Standings may have changed, for one rival's reconcilers or for all. */
-  onChange(rival?: RivalName): void
+  /** Standings may have changed. */
+  onChange(): void
+}
+
+function isOutage(state: RivalState): state is Extract<RivalState, {is: 'unreadable'}> {
+  return state.is === 'unreadable' && state.cause.why === 'unreachable'
 }
 
 function objectionTo(
@@ -44,7 +49,7 @@ function objectionTo(
   if (state.is !== 'unreadable') return undefined
   return {
     reason: 'RivalUnknown',
-    cause: `Cannot tell whether ${NAMES[rival]} is running. ${state.message}`,
+    cause: `Cannot tell whether ${NAMES[rival]} is running. ${state.cause.message}`,
     next: 'Or use --lease-namespace to say where its Lease is, --dry-run, --nudge, or --force to write anyway.',
   }
 }
@@ -91,6 +96,8 @@ export class Rivals {
         new RivalWatch(this.client, {
           rival,
           namespace: request.leaseNamespace,
+          // The flag usually names the provider's namespace, which says nothing of core.
+          trustsNamespace: !reconcilers.some((each) => each.rival === rival && this.isOptional(each)),
           ownLease: () => this.ownLease,
           signal,
           onChange,
@@ -113,25 +120,27 @@ export class Rivals {
     if (leadership?.is === 'standing-by') return {is: 'barred', reason: 'NotLeader', message: leadership.why}
     const state = this.heedsRival(reconciler) ? this.watches.get(reconciler.rival)?.state : undefined
     if (state?.is === 'starting' || state?.is === 'deciding') return UNDECIDED
+    if (state && isOutage(state)) {
+      return {is: 'barred', isPending: true, reason: 'ManagementUnreachable', message: state.cause.message}
+    }
     const objection = state && objectionTo(reconciler.rival, state)
-    if (!objection || this.options.request.force)
-      return {is: state?.is === 'live' ? 'limited' : 'clear', term: leadership?.term}
-    return {is: 'barred', reason: objection.reason, message: `${objection.cause} ${objection.next}`}
+    if (!objection) return {is: 'clear', term: leadership?.term}
+    if (!this.options.request.force) {
+      return {is: 'barred', reason: objection.reason, message: `${objection.cause} ${objection.next}`}
+    }
+    const mayBeLive = state?.is === 'live' || this.isOptional(reconciler)
+    return {is: mayBeLive ? 'limited' : 'clear', term: leadership?.term}
   }
 
   /** Core Cluster API is nearly always running, so work that is left to it is no refusal unless it was asked for. */
-  isRefusal(reconciler: Reconciler, reason: string): boolean {
-    return reason !== 'CheckingLease' && this.options.request.mode !== 'watch' && !this.isOptional(reconciler)
+  isOptional(reconciler: Reconciler): boolean {
+    return reconciler.rival === 'core' && !this.options.isAsked(reconciler)
   }
 
   /** Call it once all writing has stopped. */
   async close(): Promise<void> {
     await this.election?.release()
     this.client.close()
-  }
-
-  private isOptional(reconciler: Reconciler): boolean {
-    return reconciler.rival === 'core' && !this.options.isAsked(reconciler)
   }
 
   private heedsRival(reconciler: Reconciler): boolean {
@@ -167,6 +176,11 @@ export class Rivals {
       },
     })
     this.election = election
+    if (!request.allNamespaces || request.objects.length > 0 || request.selector || request.only) {
+      notice(
+        "While this run holds the Lease, the provider's controller stands by for every namespace and object. Use -A, with no other selection, to take on all its work.",
+      )
+    }
     await election.start()
   }
 
@@ -176,7 +190,7 @@ export class Rivals {
     )
     const text = affected.length > 0 ? this.noticeOf(rival, state, affected) : undefined
     if (text) this.options.notice(text)
-    this.options.onChange(rival)
+    this.options.onChange()
   }
 
   private noticeOf(rival: RivalName, state: RivalState, affected: readonly Reconciler[]): string | undefined {
@@ -187,15 +201,18 @@ export class Rivals {
         ? undefined
         : `Watching Lease ${keyText(state.lease)} for up to ${formatDuration(state.durationMs)}, to see whether ${state.holder} renews it.`
     }
+    if (isOutage(state) && (isOptional || mode === 'once')) return undefined
     const objection = objectionTo(rival, state)
     if (!objection)
       return this.hasObjected.delete(rival) ? `Resuming: ${NAMES[rival]} is not running.` : undefined
     this.hasObjected.add(rival)
     if (force)
-      return state.is === 'live'
+      return state.is === 'live' || isOptional
         ? `${objection.cause} Only Nodes' taints and annotations are written beside it.`
         : undefined
     if (isOptional) return `${objection.cause} The Nodes of Machines and MachinePools are left to it.`
-    return mode === 'watch' ? `Standing by. ${objection.cause}` : `${objection.cause} ${objection.next}`
+    return mode === 'watch' || isOutage(state)
+      ? `Standing by. ${objection.cause}`
+      : `${objection.cause} ${objection.next}`
   }
 }

@@ -1,6 +1,6 @@
 import {Controller} from '../../engine/controller.js'
 import type {PassResult} from '../../engine/pass.js'
-import {type Job, jobId, type RivalName} from '../../engine/reconciler.js'
+import {type Job, jobId} from '../../engine/reconciler.js'
 import {aborted, childController} from '../../kube/abort.js'
 import {jittered, systemClock} from '../../kube/clock.js'
 import {UnknownFact} from '../../kube/errors.js'
@@ -33,7 +33,6 @@ class Run {
   private readonly ledger: Ledger
   /** The jobs of the first sync that have not had their pass. */
   private firstSync?: Set<string>
-  private seedings = 0
 
   constructor(
     private readonly request: ReconcileRequest,
@@ -63,7 +62,10 @@ class Run {
       isAsked,
       signal,
       notice,
-      onChange: (rival) => void this.reseed(rival),
+      onChange: () => {
+        this.controller.resume()
+        this.stopIfFinished()
+      },
     })
     this.disruptions = new Disruptions(this.cache, {
       isAllowed: request.allowDisruption || dryRun,
@@ -80,7 +82,7 @@ class Run {
         admitDisruption: (job, actions) => this.disruptions.admit(job, actions),
       },
       laneOf: (job) => this.selection.tenantOf(job),
-      isSelected: async (job) => (await this.selection.has(job)) ?? this.ledger.has(job),
+      isSelected: (job) => this.selection.has(job),
       beforeFirstWrite: () => notice(`Writing to ${connectionText(connection)}.`),
       onDone: (job, result) => this.take(job, result),
       onIdle: () => this.stopIfFinished(),
@@ -152,36 +154,33 @@ class Run {
     const {signal} = this.stopping
     while (!signal.aborted) {
       await systemClock.sleep(jittered(this.request.syncPeriodMs ?? DEFAULT_SYNC_PERIOD_MS), signal)
-      await this.reseed()
+      // Over healthy watches this reads only memory.
+      const {jobs} = await this.selection.jobs().catch((error: unknown) => {
+        if (!signal.aborted) throw error
+        return {jobs: []}
+      })
+      for (const job of [...jobs, ...this.ledger.jobs()]) this.controller.add(job)
     }
-  }
-
-  private async reseed(rival?: RivalName): Promise<void> {
-    if (!this.firstSync || this.stopping.signal.aborted) return
-    this.seedings++
-    try {
-      const {jobs} = await this.selection.jobs()
-      for (const job of [...jobs, ...this.ledger.jobs()])
-        if (!rival || job.reconciler.rival === rival) this.controller.add(job)
-    } catch (error) {
-      if (!this.stopping.signal.aborted) throw error
-    } finally {
-      this.seedings--
-    }
-    this.stopIfFinished()
   }
 
   private take(job: Job, result: PassResult | undefined): void {
-    const isLeftAlone =
-      result?.verdict.is === 'barred' && !this.rivals.isRefusal(job.reconciler, result.verdict.reason)
-    if (result && (!isLeftAlone || result.writes.length > 0)) {
+    const isStopped = this.stopping.signal.aborted
+    if (result && !this.isLeftAlone(result)) {
       this.disruptions.passed(result)
-      const item = this.ledger.record(result, this.stopping.signal.aborted)
+      const item = this.ledger.record(result, isStopped)
       if (item) this.listener.onItem?.(item)
-    } else if (!this.stopping.signal.aborted && !(result && this.rivals.isDeciding)) {
+    } else if (!isStopped) {
       this.ledger.drop(job)
     }
-    if (this.firstSync?.delete(jobId(job)) && this.firstSync.size === 0) this.finishFirstSync()
+    const awaitsLease = result?.verdict.is === 'barred' && this.rivals.isDeciding
+    if (!awaitsLease && this.firstSync?.delete(jobId(job)) && this.firstSync.size === 0)
+      this.finishFirstSync()
+  }
+
+  /** A controller that stands by, and work that is left to core, get one notice rather than a row each. */
+  private isLeftAlone({job, verdict, writes}: PassResult): boolean {
+    if (verdict.is !== 'barred' || writes.length > 0) return false
+    return this.request.mode === 'watch' || (!verdict.isPending && this.rivals.isOptional(job.reconciler))
   }
 
   private finishFirstSync(): void {
@@ -190,8 +189,7 @@ class Run {
 
   private stopIfFinished(): void {
     const {mode} = this.request
-    const isAtRest =
-      this.firstSync && this.controller.isIdle && this.seedings === 0 && !this.rivals.isDeciding
+    const isAtRest = this.firstSync && this.controller.isIdle && !this.rivals.isDeciding
     if (isAtRest && (mode === 'once' || (mode === 'wait' && this.ledger.isAllOver))) this.stopping.abort()
   }
 }

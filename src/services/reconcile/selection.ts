@@ -28,7 +28,8 @@ export interface Unlisted {
 export class Selection {
   /** The named objects, and those that they refer to. */
   private readonly named = new Map<string, Job>()
-  private readonly tenants = new Map<string, string>()
+  /** What was selected when last seen, and its Cluster. */
+  private readonly tenants = new Map<string, string | undefined>()
 
   constructor(
     private readonly reader: Reader,
@@ -83,13 +84,14 @@ export class Selection {
     return {jobs: [...jobs.values()], unlisted}
   }
 
-  /** Gives nothing where the object is gone or cannot be read. */
-  async has(job: Job): Promise<boolean | undefined> {
+  /** An object that cannot be read stays as it was, and one that is gone gets a last pass. */
+  async has(job: Job): Promise<boolean> {
+    const id = jobId(job)
     if (this.namespace !== undefined && job.key.namespace !== this.namespace) return false
-    if (this.named.has(jobId(job)) && Selection.namesAll(this.asked)) return true
-    const subject = ifPresent(await this.reader.get(MANAGEMENT, job.reconciler.resource, job.key))
-    if (!subject) this.tenants.delete(jobId(job))
-    return this.named.has(jobId(job)) || (subject && this.includes(job, subject))
+    if (this.named.has(id) && Selection.namesAll(this.asked)) return true
+    const subject = await this.reader.get(MANAGEMENT, job.reconciler.resource, job.key)
+    if (subject.is === 'present') return this.includes(job, subject.value)
+    return (subject.is === 'absent' ? this.tenants.delete(id) : this.tenants.has(id)) || this.named.has(id)
   }
 
   /** The Cluster that a job works for, as far as it is known. */
@@ -117,6 +119,14 @@ export class Selection {
   }
 
   private async includes(job: Job, subject: KubeObject): Promise<boolean> {
+    const {isMatch, clusterName} = await this.match(job, subject)
+    const isIncluded = isMatch || this.named.has(jobId(job))
+    if (isIncluded) this.tenants.set(jobId(job), clusterName)
+    else this.tenants.delete(jobId(job))
+    return isIncluded
+  }
+
+  private async match(job: Job, subject: KubeObject): Promise<{isMatch: boolean; clusterName?: string}> {
     const {targets, selector} = this.asked
     const own = job.reconciler.resource
     const get = async <T extends KubeObject>(
@@ -126,7 +136,6 @@ export class Selection {
       name ? ifPresent(await this.reader.get(MANAGEMENT, resource, beside(subject, name))) : undefined
     const machineName = own === KubevirtMachines ? ownerOf(subject, Machines)?.name : undefined
     const clusterName = clusterNameOf(subject) ?? (await get(Machines, machineName))?.spec.clusterName
-    if (clusterName) this.tenants.set(jobId(job), clusterName)
 
     for (const {resource, name} of targets.length > 0 ? targets : [{resource: own, name: undefined}]) {
       const relative =
@@ -139,8 +148,8 @@ export class Selection {
               : undefined
       if (relative === undefined || (name ?? relative) !== relative) continue
       const labelled = selector && (resource === own ? subject : await get(resource, relative))
-      if (!selector || (labelled && selector(labelled.metadata.labels))) return true
+      if (!selector || (labelled && selector(labelled.metadata.labels))) return {isMatch: true, clusterName}
     }
-    return false
+    return {isMatch: false, clusterName}
   }
 }

@@ -169,6 +169,14 @@ describe('output', () => {
     },
   )
 
+  it('of --dry-run --exit-code is not clean while a cluster cannot be reached', async () => {
+    const infra = world.infra.product.kubeconfigTextWith({server: `https://127.0.0.1:${await freePort()}`})
+    expect(await (await tenant({infra})).reconcile(['--dry-run', '--exit-code'])).toMatchObject({
+      code: 3,
+      items: [{reason: 'InfraUnreachable'}],
+    })
+  })
+
   it('ends quietly when its reader goes', async () => {
     const team = await tenant()
     const piped = new Running(

@@ -190,7 +190,60 @@ describe("beside the provider's controller", () => {
   })
 })
 
+it('a rival is not taken for gone because our own watch of its Lease has gone silent', async () => {
+  const team = await tenant()
+  const proxy = await startFaultProxy(world.management)
+  cleanUps.push(() => proxy.close())
+  await liveRival('capk', {leaseDurationSeconds: 4})
+  const writes = markWrites()
+  const run = watch(
+    team.namespace,
+    [...PROVIDER, '--request-timeout', '3s'],
+    world.management.product.kubeconfigWith({server: proxy.url}),
+  )
+  await run.waitFor(/Standing by.*capk-pod/)
+  proxy.silenceOpen()
+  await run.waitFor(/Cannot tell whether[\s\S]*Standing by.*capk-pod/)
+  expect([run.stderr.includes('Resuming'), await writes()]).toEqual([false, []])
+})
+
+it('--wait outlasts an outage of the management cluster, and sees what changed during it', async () => {
+  const team = await tenant()
+  const name = `${team.namespace}-w`
+  await team.addMachine(name)
+  const proxy = await startFaultProxy(world.management)
+  cleanUps.push(() => proxy.close())
+  const kubeconfig = world.management.product.kubeconfigWith({server: proxy.url})
+  const run = startCapk(['reconcile', '-n', team.namespace, '--wait', '--sync-period', '1h', ...PROVIDER], {
+    kubeconfig,
+  })
+  cleanUps.push(() => run.stop('SIGKILL'))
+  await expect
+    .poll(() => world.infra.read(ref('kubevirt.io/v1', 'VirtualMachine', team.namespace, name)))
+    .toBeDefined()
+  await proxy.goDown()
+  await run.waitFor('Standing by')
+  await Promise.all([
+    world.infra.apply(runningInstance(team.namespace, name)),
+    world.workload.apply(readyNode(name)),
+  ])
+  await proxy.restore()
+  expect((await run.ended).code).toBe(0)
+})
+
 describe('beside core Cluster API', () => {
+  it("a tenant who cannot read its Lease gets no further with --force or the provider's namespace", async () => {
+    const team = await poolWithNode()
+    const rules = [{verbs: ['*'], apiGroups: ['*'], resources: ['*']}]
+    const kubeconfig = await world.management.account(`of-${team.namespace}`, rules, team.namespace)
+    for (const args of [['--lease-namespace', team.namespace], ['--force']]) {
+      expect((await team.reconcile(args, {kubeconfig})).stderr).toContain(
+        'Cannot tell whether core Cluster API is running',
+      )
+    }
+    expect((await world.management.read(team.pool)).status.nodeRefs).toBeUndefined()
+  })
+
   it('pools are left to it: a notice, or a refusal if they were asked for', async () => {
     const team = await poolWithNode()
     await liveRival('capi')
@@ -258,7 +311,7 @@ describe('--leader-elect', () => {
     await stop()
     await world.management.apply(lease('capk', {holderIdentity: ''}))
     await run.waitFor(/settled +kubevirtcluster\/blue/)
-    expect(run.stderr).toContain('Leading: holding Lease somewhere/')
+    expect(run.stderr).toMatch(/stands by for every namespace[\s\S]*Leading: holding Lease somewhere\//)
   })
 
   it('ends its term the moment the wall clock shows that the machine slept', async () => {
@@ -477,6 +530,26 @@ describe('a pool', () => {
 
     expect((await team.reconcile(['mp/pool', '--allow-disruption'])).code).toBe(0)
     expect([await references(), await nodeNamed('n2')]).toEqual([['n1', 'n3'], undefined])
+  })
+
+  it('gets past Nodes that change after they were listed, and past a deletion that is refused anyway', async () => {
+    const rules = [{verbs: ['get', 'list', 'patch'], apiGroups: [''], resources: ['nodes']}]
+    const team = await tenant((await world.workload.account('unwatching', rules)).kubeconfigText)
+    const names = Array.from({length: 20}, (_, n) => `busy-${n}`)
+    const id = (name: string) => `x://${name}`
+    await world.workload.apply(
+      ['leaver', ...names].map((name) => readyNode(name, {providerID: id(name), taints: [UNINITIALIZED]})),
+    )
+    const pool = await team.addPool('pool', [id('leaver')])
+    const run = watch(team.namespace, ['--only', 'machine-pool'])
+    await run.waitFor(/settled +machinepool/)
+
+    for (const name of names)
+      await world.workload.client.patch(Nodes, {name}, {metadata: {labels: {moved: 'on'}}})
+    await world.management.client.patch(MachinePools, pool.metadata, {spec: {providerIDList: names.map(id)}})
+    await run.waitFor(/refused +machinepool.*It would delete Node leaver/)
+    for (const name of names) expect((await nodeNamed(name))?.spec?.taints).not.toContainEqual(UNINITIALIZED)
+    expect(run.stdout).not.toContain('failed')
   })
 
   it("with no Node yet is woken by the Node's own event, over one watch for all pools", async () => {

@@ -1,6 +1,7 @@
 import {inspect} from 'node:util'
 import fc from 'fast-check'
 import {describe, expect, it} from 'vitest'
+import {MachinePools, Machines} from '../../../src/model/cluster-api.js'
 import {fails, holds, setConditions, summarize} from '../../../src/model/conditions.js'
 import {Secrets} from '../../../src/model/core.js'
 import {applyMergePatch, neededPatch, sameJson} from '../../../src/model/merge-patch.js'
@@ -63,6 +64,11 @@ describe('conditions', () => {
       reason: 'UnknownReported',
     })
   })
+})
+
+it('a Machine or a pool without a spec can be read like any other', () => {
+  for (const resource of [Machines, MachinePools])
+    expect(resource.decode!({metadata: {name: 'bare'}}).spec).toEqual({clusterName: ''})
 })
 
 it('a needed patch has the effect of the whole, and is then no longer needed', () => {

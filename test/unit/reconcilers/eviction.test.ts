@@ -81,7 +81,9 @@ it.each(['Node', 'Pod'])(
     const world = await evicted(pod('web'))
     world.blind.set(`workload ${kind}`, 'unreachable')
     expect(await world.settle(kubevirtMachine)).toMatchObject({writes: [], next: {is: 'waiting'}})
-    expect((await withDeadline(world, ago(1)).settle(kubevirtMachine)).writes).not.toContain(DELETE_VMI)
+    for (const deadline of [ago(1), ago(-5)]) {
+      expect((await withDeadline(world, deadline).settle(kubevirtMachine)).writes).not.toContain(DELETE_VMI)
+    }
 
     world.blind.clear()
     expect((await world.settle(kubevirtMachine)).writes).not.toContain(DELETE_VMI)
@@ -121,4 +123,13 @@ it('marks a VM that cannot migrate as terminal, and leaves other strategies to K
   })
   expect((await world.settle(kubevirtMachine)).writes).toEqual(['patch management status'])
   expect(world.find(KubevirtMachines).status.failureMessage).toContain('host-1')
+})
+
+it('goes on waiting, rather than failing for good, while a VMI that cannot migrate is going', async () => {
+  const world = (await evicted()).change(VirtualMachineInstances, {
+    metadata: {finalizers: ['kubevirt']},
+    status: {conditions: []},
+  })
+  const {writes, next} = await world.settle(kubevirtMachine)
+  expect([writes.includes(DELETE_VMI), next.is]).toEqual([true, 'waiting'])
 })

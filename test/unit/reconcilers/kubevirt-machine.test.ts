@@ -350,6 +350,14 @@ describe('deletion', () => {
     )
   })
 
+  it('does not guess that user data is unshared when Machines cannot be listed', async () => {
+    const world = (await ready())
+      .change(Machines, null)
+      .change(KubevirtMachines, {metadata: {...deleting.metadata, ownerReferences: null}})
+    world.blind.set('management Machine', 'forbidden')
+    expect(await world.settle(kubevirtMachine)).toMatchObject({writes: [], next: {reason: 'Forbidden'}})
+  })
+
   it('takes user data that upstream made, which has no mark of ours', async () => {
     const world = (await ready()).change(Secrets, {metadata: {annotations: null}}, 'boot-userdata')
     expect((await world.change(KubevirtMachines, deleting).settle(kubevirtMachine)).writes).toEqual(CLEAN)
