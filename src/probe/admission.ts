@@ -10,9 +10,9 @@ const DIALLING = [64, 250] as const
 const ANSWERING = [48, 500] as const
 const TUNNELLING = [16, 750] as const
 /** Well within what load balancers allow an idle connection. */
-const LONGEST_DEFERRAL_MS = 5000
+const LONGEST_DEFERRAL_MS = 8000
 /** Each open connection takes about 70 KB. */
-const MOST_DEFERRED = 700
+const MOST_DEFERRED = 900
 
 type Release = () => void
 

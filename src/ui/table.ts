@@ -20,11 +20,31 @@ export interface TableOptions {
 
 const GAP = '   '
 const NARROWEST_WRAP = 28
-/** The library's layout is quadratic in rows, so it gets a few at a time, at fixed widths. */
-const ROWS_AT_ONCE = 20
+/** The library takes about 0.1 ms a row, and more as they grow in number, so longer tables are padded here. */
+const MOST_LIBRARY_ROWS = 50
 const BORDERS =
   'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid'
 const NO_BORDERS = {...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])), middle: GAP}
+
+/** Lines of cells at fixed widths, each cell followed by a gap. */
+function layOut(
+  lines: string[][],
+  widths: readonly number[],
+  widthAt: (line: number, at: number) => number,
+): string[] {
+  if (lines.length > MOST_LIBRARY_ROWS || widths.length === 0) {
+    return lines.map((cells, line) =>
+      cells.map((text, at) => text + ' '.repeat((widths[at] ?? 0) - widthAt(line, at)) + GAP).join(''),
+    )
+  }
+  const style = {'padding-left': 0, 'padding-right': 0, head: [], border: [], compact: true}
+  const table = new Table({chars: NO_BORDERS, style, colWidths: [...widths]})
+  table.push(...lines)
+  return table
+    .toString()
+    .split('\n')
+    .map((line) => line + GAP)
+}
 
 /** A table as kubectl prints them: no borders, and three spaces between columns. */
 export function renderTable<Row>(
@@ -47,40 +67,27 @@ export function renderTable<Row>(
     return row === undefined ? 'strong' : columns[at]?.tone?.(row)
   }
 
-  const leading: string[] = []
-  for (let first = 0; first < texts.length && widths.length > 0; first += ROWS_AT_ONCE) {
-    const style = {'padding-left': 0, 'padding-right': 0, head: [], border: [], compact: true}
-    const table = new Table({chars: NO_BORDERS, style, colWidths: [...widths]})
-    const batch = texts.slice(first, first + ROWS_AT_ONCE)
-    table.push(
-      ...batch.map((cells, line) =>
-        cells.slice(0, -1).map((text, at) => paint(toneAt(first + line, at), text)),
-      ),
-    )
-    leading.push(
-      ...table
-        .toString()
-        .split('\n')
-        .map((line) => line + GAP),
-    )
-  }
+  const painted = texts.map((cells, line) =>
+    cells.slice(0, -1).map((text, at) => paint(toneAt(line, at), text)),
+  )
+  const leading = layOut(painted, widths, (line, at) => widthOf(texts[line]?.[at] ?? ''))
 
   return texts
     .map((cells, line) => {
       const last = cells.at(-1) ?? ''
-      const painted = (text: string): string => paint(toneAt(line, widths.length), text)
+      const paintLast = (text: string): string => paint(toneAt(line, widths.length), text)
       const start = leading[line] ?? ''
-      if (!width || indent + widthOf(last) <= width) return (start + painted(last)).trimEnd()
+      if (!width || indent + widthOf(last) <= width) return (start + paintLast(last)).trimEnd()
       if (width - indent >= NARROWEST_WRAP)
         return (
           start +
           wrap(last, width - indent)
-            .map(painted)
+            .map(paintLast)
             .join(`\n${' '.repeat(indent)}`)
         )
       // No room beside the other columns, so it goes below them.
       const below =
-        line === 0 || last === '' ? [] : wrap(last, width - GAP.length).map((text) => GAP + painted(text))
+        line === 0 || last === '' ? [] : wrap(last, width - GAP.length).map((text) => GAP + paintLast(text))
       return [start.trimEnd(), ...below].join('\n')
     })
     .join('\n')

@@ -105,6 +105,16 @@ describe('on a real server', () => {
     ).rejects.toMatchObject({fault: 'tls'})
   })
 
+  it("verifies the server's name, by address or by name", async () => {
+    for (const tlsServerName of ['other.localhost', '127.0.0.2']) {
+      await expect(client({tlsServerName}).get(Namespaces, DEFAULT)).rejects.toMatchObject({
+        fault: 'tls',
+        message: expect.stringContaining(tlsServerName),
+      })
+    }
+    expect(await client({tlsServerName: 'localhost'}).get(Namespaces, DEFAULT)).toBeDefined()
+  })
+
   it('does not take a kind for missing while its API group is broken', async () => {
     const spec = {
       group: 'broken.example',

@@ -63,6 +63,15 @@ function secureContext(
   }
 }
 
+/**
+ * Node checks a server's name against a description of its whole chain, which costs as much as the
+ * handshake. The alternative names are all that it needs; as in kubectl, the common name does not count.
+ */
+function namesOnly(socket: tls.TLSSocket): tls.TLSSocket['getPeerCertificate'] {
+  return () =>
+    ({subjectaltname: socket.getPeerX509Certificate()?.subjectAltName}) as tls.DetailedPeerCertificate
+}
+
 export interface Handshake {
   readonly certificate?: ClientCertificate
   readonly protocols: readonly string[]
@@ -85,6 +94,7 @@ export async function secure(
       rejectUnauthorized: !endpoint.insecure,
       ALPNProtocols: [...handshake.protocols],
     })
+    secured.getPeerCertificate = namesOnly(secured)
     return await opened(secured, 'secureConnect', handshake.signal)
   } catch (error) {
     socket.destroy()

@@ -31,6 +31,14 @@ it('keeps its columns in line over many rows', () => {
   ])
 })
 
+it('lays a long table out just as a short one', () => {
+  const render = (length: number) =>
+    renderTable(columns, Array(length).fill(['日本', '', 'fine']), {paint: coloured})
+      .split('\n')
+      .slice(0, 2)
+  expect(render(500)).toEqual(render(1))
+})
+
 it('wraps its last column on a terminal, or puts it below where there is no room', () => {
   const rows = [['n', 'up', 'one two three four five six seven eight']]
   expect(renderTable(columns, rows, {paint: plain, width: 45}).split('\n').slice(1)).toEqual([
