@@ -14,7 +14,7 @@ import {
   setPhase,
 } from '../test/integration/top/large-fleet.js'
 import {startClusters, startInTerminal, tmuxMissing} from '../test/support/index.js'
-import {median, memoryOf, percentile, report} from './measure.js'
+import {median, memoryOf, percentile, report, timed} from './measure.js'
 
 const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 200)
 const MACHINES_EACH = 50
@@ -29,7 +29,8 @@ const TICKS_A_SECOND = Number(execFileSync('getconf', ['CLK_TCK'], {encoding: 'u
 type Terminal = Awaited<ReturnType<typeof startInTerminal>> & {startedAt: number}
 
 const ms = (time: number) => `${Math.round(time)} ms`
-const spread = (times: number[]) => `median ${ms(median(times))}, worst ${ms(percentile(times, 1))}`
+const spread = (times: number[]) =>
+  `median ${ms(median(times))}, 90% within ${ms(percentile(times, 0.9))}, worst ${ms(percentile(times, 1))} of ${times.length}`
 
 /** Looks at the screen over and over. Each look is a tmux command, so a time is too long by up to two of those. */
 async function shownAt(
@@ -146,10 +147,13 @@ export default async function (): Promise<void> {
 
     const load = churn(client, CLUSTERS, MACHINES_EACH, UPDATES_A_SECOND)
     const keyTimes: number[] = []
+    const bareTimes: number[] = []
+    await sleep(1000)
     for (const filter of ['c001-md', 'host-42 run', '7d9f8-04']) {
       await terminal.press('/')
       for (let length = 1; length <= filter.length; length++) {
-        await sleep(150)
+        await sleep(100)
+        bareTimes.push(await timed(() => terminal.screen().then(() => terminal.screen())))
         const pressedAt = performance.now()
         await terminal.type(filter.charAt(length - 1))
         const echo = `/${filter.slice(0, length)}▏`

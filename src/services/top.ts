@@ -10,7 +10,7 @@ import {parseSelector} from '../model/selector.js'
 import type {ProbeResult} from '../probe/result.js'
 import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
 
-export interface TopRequest extends ConnectionRequest {
+interface TopRequest extends ConnectionRequest {
   readonly selector?: string
   /** For one probe, and for a remote cluster's first answer where only one table is printed. */
   readonly timeoutMs: number
@@ -98,17 +98,23 @@ export interface Snapshot {
 
 /** Waits until nothing more is on its way. Remote clusters are given up on once all has been quiet for the timeout. */
 async function settle({fleet, request}: TopSession, signal: AbortSignal): Promise<void> {
+  const pause = async (): Promise<void> => {
+    await systemClock.sleep(SETTLING_POLL_MS, signal)
+    signal.throwIfAborted()
+  }
+  // These have deadlines of their own.
+  const mustWait = (): boolean =>
+    fleet.probes.isBusy ||
+    fleet.feeds.all().some(({cluster, isLoading}) => isLoading && cluster.role === 'management')
   let {version} = fleet
   let quietSince = performance.now()
   do {
-    await systemClock.sleep(SETTLING_POLL_MS, signal)
-    signal.throwIfAborted()
-    if (fleet.version !== version) quietSince = performance.now()
+    await pause()
+    if (fleet.version !== version || fleet.machines.isBehind) quietSince = performance.now()
     version = fleet.version
-    const isOverdue = performance.now() - quietSince > request.timeoutMs
-    for (const feed of isOverdue ? fleet.feeds.all() : [])
-      if (feed.cluster.role !== 'management') feed.giveUp()
-  } while (fleet.isBusy)
+  } while (fleet.isBusy && (mustWait() || performance.now() - quietSince < request.timeoutMs))
+  for (const feed of fleet.feeds.all()) feed.giveUp()
+  while (fleet.machines.isBehind) await pause()
 }
 
 /** One view, once. A remote cluster that cannot be read costs its columns. */

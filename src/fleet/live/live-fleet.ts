@@ -32,7 +32,7 @@ const TICK_MS = 1000
 const TICKS_BETWEEN_RETRIES = 10
 
 /** What is being looked at, which decides what is worth a connection. */
-export interface Attention {
+interface Attention {
   readonly probed?: readonly ObjectRow[]
   readonly judgesPools?: boolean
   /** Machines whose Nodes and usage are wanted. */
@@ -117,13 +117,12 @@ export class LiveFleet {
   }
 
   attend(attention: Attention): void {
+    const isNewlyProbing = attention.probed?.length && !this.attention.probed?.length
     this.attention = attention
-    // Until then the rows are not in their order, and a connection would only slow the list down.
-    if (this.managed(Machines).isLoading) return
-    for (const row of attention.inspected ?? []) this.watchNodesOf(clusterIdOf(row))
+    if (isNewlyProbing) this.advance()
   }
 
-  /** Starts the probes and readings that are due. */
+  /** Starts what is due. It runs on a clock, so that rows which only scroll past cost no connection. */
   advance(): void {
     if (this.attention.judgesPools) this.poolWaits.advance(this.managed(MachinePools).all())
     const probed = new Map(this.attention.probed?.map((row) => [row.id, row]))
@@ -133,10 +132,12 @@ export class LiveFleet {
         return row && this.targetOf(row)
       })
     }
+    // Until then the rows are not in their order, and a connection would only slow the list down.
+    if (this.managed(Machines).isLoading) return
     const inspected = new Map(this.attention.inspected?.map((row) => [clusterIdOf(row), row]))
-    const metered = [...inspected].filter(([id]) => this.watchedClusters.has(id))
+    for (const id of inspected.keys()) this.watchNodesOf(id)
     this.meters.advance(
-      metered.map(([id, {namespace, cluster}]): Metered => {
+      [...inspected].map(([id, {namespace, cluster}]): Metered => {
         const site = this.machines.joinedIn(id).find(({site}) => site?.vms.namespace)?.site
         return {
           cluster: {namespace, name: cluster},

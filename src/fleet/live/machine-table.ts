@@ -8,7 +8,7 @@ import {clusterIdOf, type MachineRow} from './rows.js'
 /** A key press must not wait behind thousands of joins. */
 const SLICE_MS = 15
 
-export interface Entry {
+interface Entry {
   machine: Machine
   joined?: JoinedMachine
 }

@@ -15,8 +15,8 @@ export interface ProbeSettings extends ProberOptions {
 }
 
 const SHORTEST_INTERVAL_MS = 10_000
-/** A probe is a TLS handshake and three requests, and more than one a second would show as load. */
-const SPACING_MS = 1000
+/** A probe is a TLS handshake and three requests, and this keeps their load under 2% of a core. */
+const SPACING_MS = 1500
 const HISTORY = 10
 
 /** Probes each cluster as soon as it is known, and from then on in turn. */
@@ -50,7 +50,7 @@ export class Probes {
   advance(ids: readonly string[], targetOf: (id: string) => Target | undefined): void {
     const spacingMs = this.intervalMs(ids.length) / ids.length
     const turns = Math.floor((performance.now() - this.lastTurnAt) / spacingMs)
-    if (turns > 0) this.lastTurnAt = performance.now()
+    this.lastTurnAt += turns * spacingMs
     const idle = ids.filter((id) => !this.running.has(id))
     const timeOf = (id: string): number => this.histories.get(id)?.probedAt.getTime() ?? 0
     const fresh = idle.filter((id) => !this.histories.has(id))

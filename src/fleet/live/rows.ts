@@ -54,7 +54,7 @@ export interface MachineRow extends ObjectRow {
   readonly usage?: Usage
 }
 
-export interface Count {
+interface Count {
   readonly ready: number
   readonly total: number
 }

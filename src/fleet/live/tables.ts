@@ -66,8 +66,8 @@ export class Tables {
     const own = (resource && fleet.managed(resource).staleness) ?? fleet.managed(Machines).staleness
     if (own || row.kind === Machines.kind) return own ?? fleet.machines.stalenessOf(row.id)
     // A cluster's or pool's counts come from its machines.
-    const feeds = fleet.machines.joinedIn(clusterIdOf(row)).flatMap((joined) => joined.feeds)
-    return feeds.find(({staleness}) => staleness)?.staleness
+    const clusterId = clusterIdOf(row)
+    return fleet.feeds.all().find(({staleness, users}) => staleness && users.has(clusterId))?.staleness
   }
 
   /** The oldest of what all rows depend on. */

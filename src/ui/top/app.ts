@@ -27,12 +27,12 @@ export interface TopOptions {
   readonly output: Output
 }
 
-export interface AppEvents {
+interface AppEvents {
   onChange(): void
   onBug(error: unknown): void
 }
 
-export interface View {
+interface View {
   readonly list: RowList
   readonly grid: Grid
 }

@@ -5,7 +5,7 @@ import {HEALTH_TONES, NONE, type TopColumn} from './columns.js'
 import {cut, measure} from './fitting.js'
 import type {RowList} from './row-list.js'
 
-export interface GridOptions {
+interface GridOptions {
   readonly width: number
   readonly paint: Paint
   readonly now: Date

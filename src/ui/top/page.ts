@@ -4,14 +4,14 @@ import {safeLines} from '../terminal-text.js'
 import {fold, unpainted} from './fitting.js'
 import type {Line} from './grid.js'
 
-export interface Question {
+interface Question {
   readonly text: string
   isShown?: boolean
   answer(isYes: boolean): void
 }
 
 /** Lines that are safe for a terminal. They may be of any length. */
-export type Content = (width: number) => readonly string[]
+type Content = (width: number) => readonly string[]
 
 /** Text that covers the table: a tree, YAML, a trace, a plan or the help. Its work ends when it is closed. */
 export class Page {

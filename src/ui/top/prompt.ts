@@ -1,4 +1,4 @@
-export interface PromptOptions {
+interface PromptOptions {
   readonly label: string
   readonly text?: string
   onEdit?(text: string): void

@@ -1,7 +1,7 @@
 import {type Row, worstFirst} from '../../fleet/live/rows.js'
 import type {TopColumn} from './columns.js'
 
-export interface Order {
+interface Order {
   /** Without one, the worst come first. */
   readonly column?: TopColumn<Row>
   readonly isReversed: boolean

@@ -15,7 +15,7 @@ import {traceLines} from '../trace-lines.js'
 import {visible} from '../trace-view.js'
 import type {Page} from './page.js'
 
-export interface PageJob {
+interface PageJob {
   readonly page: Page
   readonly session: TopSession
   readonly row: ObjectRow

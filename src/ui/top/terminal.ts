@@ -13,7 +13,7 @@ const ESCAPE_TIMEOUT_MS = 25
 const ENDING_SIGNALS = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM'] as const
 const ALIASES: Readonly<Record<string, string>> = {return: 'enter', 'shift+tab': 'backtab'}
 
-export interface TerminalListener {
+interface TerminalListener {
   /** A character, or a name such as `enter`, `pagedown` or `ctrl+d`. */
   onKey(key: string): void
   onResize(): void

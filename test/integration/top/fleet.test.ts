@@ -57,7 +57,7 @@ afterAll(() => fleet?.stop())
 describe('one table', () => {
   test('off a terminal, machines are followed onto all three clusters, worst first, with no write', async () => {
     const writes = fleet.markWrites()
-    const {stdout, code} = await capk(['top', 'machines'], options)
+    const {stdout, code} = await capk(['top', 'machines', '--timeout', '60s'], options)
     const [titles, first, ...rest] = stdout.trimEnd().split('\n')
     expect(titles!.split(/ {2,}/)).toEqual([
       'NAME',
@@ -110,6 +110,16 @@ describe('one table', () => {
       stderr: expect.stringContaining('Cannot list clusters'),
       code: 1,
     })
+  })
+
+  test('a workload cluster that hangs costs its Nodes, and holds the table up no longer than the timeout', async () => {
+    const vm = {namespace: INFRA_NAMESPACE, name: machine.redControlPlane}
+    await stageFaults(fleet.infra.client, vm, ['api-hangs'])
+    await fleet.simulators.idle()
+    const {stdout, code} = await capk(['top', 'machines', '-n', 'staging', '--request-timeout', '0'], options)
+    await stageFaults(fleet.infra.client, vm, [])
+    expect(stdout).toMatch(/red-cp.* host-\d +unknown/)
+    expect(code).toBe(0)
   })
 
   test('a mistyped view is bad usage', async () => {
@@ -265,7 +275,7 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
         containers: [{usage: {cpu: '500m', memory: '1Gi'}}, {usage: {cpu: '20000000n', memory: '1024Ki'}}],
       },
     ])
-    expect((await capk(['top', 'machines'], options)).stdout).toMatch(
+    expect((await capk(['top', 'machines', '--timeout', '60s'], options)).stdout).toMatch(
       new RegExp(`${machine.worker}.* 520m +1025Mi`),
     )
     await fleet.workload.apply([
