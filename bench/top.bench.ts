@@ -166,6 +166,7 @@ export default async function (): Promise<void> {
       `top: a key of a filter, under ${Math.round(await load.stop())} updates a second`,
       spread(keyTimes),
     )
+    report('  two tmux commands alone, as each of those times includes', spread(bareTimes))
 
     const message = '容量が足りません。 0/97 nodes are available\n'.repeat(580)
     const failing = {type: 'VMProvisioned', status: 'False', reason: 'Unschedulable', message}

@@ -107,6 +107,7 @@ test('machines that are alike share their parts, and keep their values', () => {
   const {decode} = new Compactor().of(Machines)
   const wire = (name: string) => ({
     metadata: {name, labels: {pool: 'a'}},
+    spec: {clusterName: 'c'},
     status: {conditions: [{type: 'Ready', status: 'False', message: name}]},
   })
   const [a, b] = [decode!(wire('a')), decode!(wire('b'))]

@@ -148,7 +148,6 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     await terminal.after('3', /^>✗ green-md +MachineDeployment +1 +1 +0 /m)
     await terminal.waitFor(/blue-cp +KubeadmControlPlane +1 +1 +1/)
     await terminal.after('4', /virtualmachines +infra +watching +\d+s +0 +\d+/)
-    await terminal.waitFor(/nodes +workload +watching/)
     await terminal.after('Enter', /Watch of clusters.cluster.x-k8s.io[\s\S]*OBJECTS +2/)
     await terminal.after('Tab', '[1 clusters]')
     await terminal.after('BTab', '[4 watches]')
@@ -246,6 +245,7 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     await terminal.waitFor(new RegExp(`${machine.worker}.*Ready,Cordoned`))
     await fleet.workload.client.patch(Nodes, {name: machine.worker}, {spec: {unschedulable: null}})
 
+    await terminal.after('4', /nodes +workload +default\/blue +- +watching/)
     await terminal.after('1', /blue +ready/)
     await terminal.after('G', selected('blue'))
     const vm = {namespace: INFRA_NAMESPACE, name: machine.blueControlPlane}
