@@ -15,7 +15,7 @@ export interface ProbeSettings extends ProberOptions {
 }
 
 const SHORTEST_INTERVAL_MS = 10_000
-/** A probe is a TLS handshake and three requests, and this keeps their load under 2% of a core. */
+/** A probe is a TLS handshake and three requests, so a large fleet takes longer over a round. */
 const SPACING_MS = 1500
 const HISTORY = 10
 
