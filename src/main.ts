@@ -2,10 +2,16 @@ import {fileURLToPath} from 'node:url'
 import {run, settings} from '@oclif/core'
 import {BadInput, Exit, explain, sentence} from './model/failure.js'
 
+/** kubectl has these as commands; oclif, as flags. */
+function withFlagForm([first, ...rest]: string[]): string[] {
+  if (first === undefined) return []
+  return first === 'help' || first === 'version' ? [...rest, `--${first}`] : [first, ...rest]
+}
+
 export async function main(argv: string[]): Promise<void> {
   settings.enableAutoTranspile = false
   try {
-    await run(argv, {
+    await run(withFlagForm(argv), {
       root: fileURLToPath(new URL('..', import.meta.url)),
       userPlugins: false,
       devPlugins: false,

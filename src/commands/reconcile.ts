@@ -147,6 +147,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       showsNamespace: flags['all-namespaces'],
       dryRun,
       streams: watch,
+      waits: flags.wait,
     })
     const {selector, only, nudge, force, concurrency, qps, burst} = flags
     const request = {

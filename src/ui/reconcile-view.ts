@@ -13,6 +13,8 @@ export interface ViewOptions {
   readonly dryRun?: boolean
   /** Prints each pass as it ends. */
   readonly streams?: boolean
+  /** The report may be minutes away, so a failure is said at once. */
+  readonly waits?: boolean
 }
 
 interface WriteRow {
@@ -109,7 +111,8 @@ export class ReconcileView implements ReconcileListener {
   }
 
   onItem(item: Item): void {
-    const {format, streams} = this.options
+    const {format, streams, waits} = this.options
+    if (waits && item.outcome === 'failed') this.output.notice(`${subjectOf(item)}: ${item.message}`, 'bad')
     if (!streams) return
     if (isStructured(format)) this.output.entry({time: new Date().toISOString(), ...item}, format)
     else this.printPass(item)

@@ -23,21 +23,17 @@ export function defaultDuration(text: string): {
   return {default: async () => parseDuration(text), defaultHelp: async () => text}
 }
 
-export const verboseFlag = {
-  verbose: Flags.boolean({
-    char: 'v',
-    summary: 'Log each request on stderr, without credentials',
-    helpGroup: 'CONNECTION',
-  }),
-}
-
 const connection = (
   summary: string,
   helpValue = '<value>',
 ): Record<'summary' | 'helpValue' | 'helpGroup', string> => ({summary, helpValue, helpGroup: 'CONNECTION'})
 
 export const connectionFlags = {
-  ...verboseFlag,
+  verbose: Flags.boolean({
+    char: 'v',
+    summary: 'Log each request on stderr, without credentials',
+    helpGroup: 'CONNECTION',
+  }),
   namespace: Flags.string({
     char: 'n',
     summary: "The namespace; by default the context's",

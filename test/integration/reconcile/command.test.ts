@@ -177,6 +177,23 @@ describe('output', () => {
     })
   })
 
+  it('of --wait names a failure at once, and goes on when it is mended', async () => {
+    const team = await tenant({infra: 'not: a kubeconfig'})
+    const waiting = startCapk(['reconcile', '-n', team.namespace, '--wait'], {
+      kubeconfig: world.management.product,
+    })
+    await waiting.waitFor(
+      `kubevirtcluster/blue: The kubeconfig in Secret ${team.namespace}/infra has no current context.`,
+    )
+    await world.management.apply(
+      secret(team.namespace, 'infra', {
+        kubeconfig: world.infra.product.kubeconfigText,
+        namespace: team.namespace,
+      }),
+    )
+    expect((await waiting.ended).code).toBe(0)
+  })
+
   it('ends quietly when its reader goes', async () => {
     const team = await tenant()
     const piped = new Running(
@@ -198,6 +215,15 @@ describe('output', () => {
     const waiting = team.reconcile(['--wait', ...PROVIDER])
     await world.infra.apply([runningInstance(team.namespace, 'slow'), readyNode('slow')])
     expect((await waiting).code).toBe(0)
+  })
+})
+
+it('kubectl finds the plugin, whose help and errors go by the name that users type', async () => {
+  expect((await capk(['help', 'reconcile'])).stdout).toContain('$ kubectl capk reconcile [TYPE/NAME...]')
+  expect((await capk(['version'])).stdout).toMatch(/^kubectl-capk\/\d/)
+  expect(await capk(['recon'])).toMatchObject({
+    code: 2,
+    stderr: 'error: There is no command "recon".\nSee `kubectl capk --help`.\n',
   })
 })
 
