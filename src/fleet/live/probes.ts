@@ -16,7 +16,7 @@ export interface ProbeSettings extends ProberOptions {
 
 const SHORTEST_INTERVAL_MS = 10_000
 /** A probe is a TLS handshake and three requests, so a large fleet takes longer over a round. */
-const SPACING_MS = 1500
+const SPACING_MS = 2500
 const HISTORY = 10
 
 /** Probes each cluster as soon as it is known, and from then on in turn. */

@@ -27,18 +27,20 @@ export const KINDS_OF: Readonly<Record<ViewName, readonly Resource[]>> = {
 
 /** The rows of each view, made when they are asked for and kept until something changes. */
 export class Tables {
-  private made?: {readonly stamp: string; readonly rows: readonly Row[]}
+  private made?: {readonly view: ViewName; readonly stamp: string; readonly rows: readonly Row[]}
 
   constructor(
     private readonly fleet: LiveFleet,
     private readonly selector: Selector = () => true,
   ) {}
 
-  of(view: ViewName): Table {
+  /** `mayBeOld` takes the view's rows as they were last made. */
+  of(view: ViewName, mayBeOld = false): Table {
     const {fleet} = this
     const feeds = KINDS_OF[view].map((resource) => fleet.managed(resource))
-    const stamp = [view, fleet.machines.version, view === 'machines' ? 0 : fleet.version].join()
-    if (this.made?.stamp !== stamp || view === 'watches') this.made = {stamp, rows: this.rowsOf(view)}
+    const stamp = [fleet.machines.version, view === 'machines' ? 0 : fleet.version].join()
+    const isOld = this.made?.stamp !== stamp || view === 'watches'
+    if (this.made?.view !== view || (isOld && !mayBeOld)) this.made = {view, stamp, rows: this.rowsOf(view)}
     const {rows} = this.made
     // A fleet need not have every kind of pool, or any volumes.
     const problems = (all: readonly Feed[]): string[] =>

@@ -27,6 +27,7 @@ class Composer {
   constructor(
     private readonly app: App,
     private readonly size: Size,
+    private readonly holdsRows: boolean,
   ) {
     this.paint = app.options.output.paint
     this.width = size.columns
@@ -43,7 +44,7 @@ class Composer {
     const {app, paint, width, now} = this
     const {tables} = app.session
     const {list, grid} = app.view
-    const table = tables.of(app.viewName)
+    const table = tables.of(app.viewName, this.holdsRows)
     list.update(table.rows)
     if (!app.session.fleet.isBusy) list.hold()
     const {selected} = list
@@ -227,6 +228,6 @@ class Composer {
   }
 }
 
-export function frameOf(app: App, size: Size): Frame {
-  return new Composer(app, size).frame()
+export function frameOf(app: App, size: Size, holdsRows: boolean): Frame {
+  return new Composer(app, size, holdsRows).frame()
 }

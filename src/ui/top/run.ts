@@ -10,6 +10,8 @@ import {Terminal} from './terminal.js'
 const FRAME_MS = 80
 /** While long lists come in, drawing each step would take a third of the time. */
 const LOADING_FRAME_MS = 400
+/** For this long after a letter, rows hold still, so that the next letter does not wait behind their sorting. */
+const TYPING_PAUSE_MS = 400
 /** Ages move on by themselves. */
 const TICK_MS = 1000
 
@@ -23,6 +25,7 @@ class Loop {
   private timer?: NodeJS.Timeout
   private dueAt = Infinity
   private drawnAt = 0
+  private typingUntil = 0
   private frameMs = FRAME_MS
   private bug?: {readonly error: unknown}
 
@@ -30,7 +33,7 @@ class Loop {
     this.stopping = childController(signal)
     this.bindings = bindingsFor(options.isReadOnly)
     this.app = new App(session, options, {
-      onChange: () => this.drawAt(this.drawnAt + this.frameMs),
+      onChange: () => this.drawAt(Math.max(this.drawnAt + this.frameMs, this.typingUntil)),
       onBug: (error) => this.crash(error),
     })
     this.terminal = new Terminal(options.output.streams, {
@@ -70,6 +73,7 @@ class Loop {
       if (!page?.question || !binding?.prompts)
         binding?.run(app, binding.keys.indexOf(key), {terminal, bindings})
     }
+    this.typingUntil = app.prompt ? performance.now() + TYPING_PAUSE_MS : 0
     if (app.isDone) this.stopping.abort()
     else this.drawAt(0)
   }
@@ -85,12 +89,13 @@ class Loop {
     if (this.stopping.signal.aborted) return
     this.dueAt = Infinity
     this.drawnAt = performance.now()
-    const frame = frameOf(this.app, this.terminal)
+    const isTyping = this.drawnAt < this.typingUntil
+    const frame = frameOf(this.app, this.terminal, isTyping)
     this.terminal.show(this.screen.lines(frame))
     const isFilling = frame.body.length > this.app.bodyHeight && this.app.session.fleet.isJoining
     this.frameMs = isFilling ? LOADING_FRAME_MS : FRAME_MS
     if (this.app.page?.question) this.app.page.question.isShown = true
-    this.drawAt(this.drawnAt + TICK_MS)
+    this.drawAt(isTyping ? this.typingUntil : this.drawnAt + TICK_MS)
   }
 
   private guarded(step: () => void): void {
