@@ -43,7 +43,7 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     'read-only': Flags.boolean({summary: 'Remove the keys that can write'}),
     timeout: durationFlag({summary: 'How long one probe may take', positive: true, ...defaultDuration('3s')}),
     interval: durationFlag({
-      summary: 'How often each cluster is probed; by default 10s, or 1.5s for each cluster if that is longer',
+      summary: 'How often each cluster is probed; by default 10s, or 2.5s for each cluster if that is longer',
       positive: true,
     }),
     'lease-namespace': Flags.string({

@@ -131,7 +131,7 @@ export class ProbeConnection {
   private async speakHttp(turns?: Turns): Promise<Http> {
     const socket = await this.connect(['h2', 'http/1.1'], turns)
     const isSecure = socket instanceof TLSSocket && this.url.protocol === 'https:'
-    const validTo = isSecure ? socket.getPeerX509Certificate()?.validTo : undefined
+    const validTo = isSecure ? socket.getPeerCertificate().valid_to : undefined
     if (validTo) this.servingCertificateExpiry = new Date(validTo)
     const http =
       isSecure && socket.alpnProtocol === 'h2'

@@ -1,4 +1,4 @@
-import {createHash} from 'node:crypto'
+import {createHash, type X509Certificate} from 'node:crypto'
 import {once} from 'node:events'
 import net from 'node:net'
 import type {Duplex} from 'node:stream'
@@ -67,9 +67,13 @@ function secureContext(
  * Node checks a server's name against a description of its whole chain, which costs as much as the
  * handshake. The alternative names are all that it needs; as in kubectl, the common name does not count.
  */
-function namesOnly(socket: tls.TLSSocket): tls.TLSSocket['getPeerCertificate'] {
-  return () =>
-    ({subjectaltname: socket.getPeerX509Certificate()?.subjectAltName}) as tls.DetailedPeerCertificate
+function briefCertificate(socket: tls.TLSSocket): tls.TLSSocket['getPeerCertificate'] {
+  // Node hands it over only once.
+  let peer: X509Certificate | undefined
+  return () => {
+    peer ??= socket.getPeerX509Certificate()
+    return {subjectaltname: peer?.subjectAltName, valid_to: peer?.validTo} as tls.DetailedPeerCertificate
+  }
 }
 
 export interface Handshake {
@@ -94,7 +98,7 @@ export async function secure(
       rejectUnauthorized: !endpoint.insecure,
       ALPNProtocols: [...handshake.protocols],
     })
-    secured.getPeerCertificate = namesOnly(secured)
+    secured.getPeerCertificate = briefCertificate(secured)
     return await opened(secured, 'secureConnect', handshake.signal)
   } catch (error) {
     socket.destroy()
