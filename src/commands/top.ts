@@ -11,6 +11,7 @@ import {
   routeFlag,
   selectionFlags,
 } from './shared/flags.js'
+import {keepHeapTight} from './shared/heap.js'
 
 export default class Top extends CapkCommand {
   static override summary = 'Watch clusters, machines and pools live, worst first'
@@ -54,6 +55,7 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
 
   protected async execute(): Promise<ExitCode> {
     const {args, flags, metadata} = await this.parse(Top)
+    keepHeapTight()
     const {output, signal} = this
     const {stdin, stdout, stderr, env} = output.streams
     const view = viewNamed(args.view ?? 'clusters')

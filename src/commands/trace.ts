@@ -10,6 +10,7 @@ import {
   routeFlag,
   selectionFlags,
 } from './shared/flags.js'
+import {keepHeapTight} from './shared/heap.js'
 
 export default class Trace extends CapkCommand {
   static override summary = 'See every change, its writer, and the watch itself'
@@ -84,6 +85,7 @@ export default class Trace extends CapkCommand {
 
   protected async execute(): Promise<ExitCode> {
     const {argv, flags} = await this.parse(Trace)
+    keepHeapTight()
     const words = argv.map(String)
     const needsObjects =
       !flags.reconcilers || flags.related || flags['until-ready'] || flags.selector !== undefined
