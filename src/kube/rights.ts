@@ -1,7 +1,7 @@
 import {Failure} from '../model/failure.js'
 import type {ObjectKey} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
-import {type ApiServer, parseReply} from './api-server.js'
+import {type ApiRequest, type ApiServer, parseReply} from './api-server.js'
 
 const GRANT_MEMORY_MS = 60_000
 const DENIAL_MEMORY_MS = 2000
@@ -10,6 +10,23 @@ export interface Right extends Partial<ObjectKey> {
   readonly verb: string
   readonly resource: Pick<Resource, 'group' | 'plural'>
   readonly subresource?: string
+}
+
+/** Sends one SelfSubjectAccessReview. Gives nothing where the reply does not say. */
+export async function reviewAccess(
+  server: ApiServer,
+  spec: object,
+  request: Pick<ApiRequest, 'doing' | 'signal'>,
+): Promise<boolean | undefined> {
+  const reply = await server.request({
+    ...request,
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    headers: {'content-type': 'application/json'},
+    body: JSON.stringify({apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec}),
+    storesNothing: true,
+  })
+  return parseReply<{status?: {allowed?: boolean}}>(server, reply.text).status?.allowed
 }
 
 /** Asks a server what we may do. The widest question goes first, so a run over many objects asks few. */
@@ -27,16 +44,12 @@ export class Rights {
 
   private ask({resource: {group, plural}, ...rest}: Right): Promise<boolean> {
     const spec = {resourceAttributes: {group, resource: plural, ...rest}}
-    const body = JSON.stringify({
-      apiVersion: 'authorization.k8s.io/v1',
-      kind: 'SelfSubjectAccessReview',
-      spec,
-    })
-    let answer = this.answers.get(body)
+    const question = JSON.stringify(spec)
+    let answer = this.answers.get(question)
     if (!answer) {
-      answer = this.review(body)
-      this.answers.set(body, answer)
-      const forgetAfter = (ms: number): unknown => setTimeout(() => this.answers.delete(body), ms).unref()
+      answer = this.review(spec)
+      this.answers.set(question, answer)
+      const forgetAfter = (ms: number): unknown => setTimeout(() => this.answers.delete(question), ms).unref()
       answer.then(
         (isAllowed) => forgetAfter(isAllowed ? GRANT_MEMORY_MS : DENIAL_MEMORY_MS),
         () => forgetAfter(0),
@@ -45,17 +58,9 @@ export class Rights {
     return answer
   }
 
-  private async review(body: string): Promise<boolean> {
+  private async review(spec: object): Promise<boolean> {
     try {
-      const reply = await this.server.request({
-        method: 'POST',
-        path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-        headers: {'content-type': 'application/json'},
-        body,
-        doing: 'review our rights',
-        storesNothing: true,
-      })
-      return parseReply<{status?: {allowed?: boolean}}>(this.server, reply.text).status?.allowed !== false
+      return (await reviewAccess(this.server, spec, {doing: 'review our rights'})) !== false
     } catch (error) {
       if (error instanceof Failure) return true
       throw error

@@ -1,4 +1,4 @@
-import {parseReply} from '../kube/api-server.js'
+import {reviewAccess} from '../kube/rights.js'
 import {Roles} from '../model/core.js'
 import {type KubeObject, keyOf} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
@@ -80,29 +80,14 @@ export class Rights {
     const spec = path
       ? {nonResourceAttributes: {verb, path}}
       : {resourceAttributes: {verb, group, resource, subresource, name, namespace}}
-    const body = JSON.stringify({
-      apiVersion: 'authorization.k8s.io/v1',
-      kind: 'SelfSubjectAccessReview',
-      spec,
-    })
-    const {
-      client: {server},
-      signal,
-    } = this.context
+    const question = JSON.stringify(spec)
+    const {client, signal} = this.context
     const answer =
-      this.answers.get(body) ??
-      server
-        .request({
-          method: 'POST',
-          path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-          headers: {'content-type': 'application/json'},
-          doing: 'check your rights',
-          storesNothing: true,
-          body,
-          signal,
-        })
-        .then(({text}) => parseReply<{status?: {allowed?: boolean}}>(server, text).status?.allowed === true)
-    this.answers.set(body, answer)
+      this.answers.get(question) ??
+      reviewAccess(client.server, spec, {doing: 'check your rights', signal}).then(
+        (isAllowed) => isAllowed === true,
+      )
+    this.answers.set(question, answer)
     return answer
   }
 }
