@@ -36,3 +36,17 @@ export function memoryOf(pid: number): {now: number; peak: number} {
 export function report(what: string, figure: string): void {
   console.log(`${what.padEnd(72)} ${figure}`)
 }
+
+/** Follows a process until it ends, and gives its peak memory in MB. */
+export async function peakMemoryOf(run: {pid: number; ended: Promise<unknown>}): Promise<number> {
+  let peak = 0
+  const sampler = setInterval(() => {
+    try {
+      peak = memoryOf(run.pid).peak || peak
+    } catch {
+      // It has just ended.
+    }
+  }, 25)
+  await run.ended.finally(() => clearInterval(sampler))
+  return peak
+}
