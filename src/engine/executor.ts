@@ -137,8 +137,9 @@ export class Executor {
   ): Promise<KubeObject | undefined> {
     const action = await withKeys(planned)
     const {overlay, signal} = this.options
-    const call = childController(signal, this.standingOf(job).term)
-    const options: WriteOptions = {signal: call.signal, fence: () => void this.standingOf(job)}
+    const {term} = this.standingOf(job)
+    const call = term && childController(signal, term)
+    const options: WriteOptions = {signal: call?.signal ?? signal, fence: () => void this.standingOf(job)}
     try {
       const after = overlay
         ? overlay.write(action, this.clock.now())
@@ -150,7 +151,7 @@ export class Executor {
       if (!overlay) await this.events.record(subject, action, this.clock.now(), options)
       return after
     } finally {
-      call.abort()
+      call?.abort(null)
     }
   }
 

@@ -148,12 +148,15 @@ export class PassView implements Observer {
   /**
    * Says whether a plan rests on firsthand facts where it must. If not, those facts will be read live
    * the next time: all of them before what cannot be undone, the subject and the name before a creation.
+   * A plan that opens with a patch of its subject needs no read of it: that patch fails if it has changed.
    */
   vouchesFor(actions: readonly Action[], subject: ObjectRef): boolean {
     if (this.doubtsAll || this.options.overlay) return true
     if (actions.some(cannotBeUndone)) this.doubtAll()
     const created = actions.filter(({verb}) => verb === 'create')
-    const hearsay = (created.length > 0 ? [subject, ...created] : [])
+    const [first] = actions
+    const provesSubject = first?.verb === 'patch' && refId(first) === refId(subject)
+    const hearsay = (created.length === 0 || provesSubject ? created : [subject, ...created])
       .map(refId)
       .filter((id) => !this.firsthand.has(id) && !this.doubted.has(id))
     for (const id of hearsay) this.doubted.add(id)

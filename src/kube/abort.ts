@@ -1,10 +1,24 @@
 import {setMaxListeners} from 'node:events'
 
+/** A signal keeps its own listeners in a list that each addition walks, and thousands of requests share one. */
+const listenersOf = new WeakMap<AbortSignal, Set<() => void>>()
+
+function startListening(signal: AbortSignal): Set<() => void> {
+  const listeners = new Set<() => void>()
+  listenersOf.set(signal, listeners)
+  signal.addEventListener('abort', () => {
+    for (const listener of listeners) listener()
+    listeners.clear()
+  })
+  return listeners
+}
+
 /** Calls `listener` once the signal has aborted. Returns the way to stop listening. */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
   if (signal?.aborted) listener()
-  else signal?.addEventListener('abort', listener, {once: true})
-  return () => signal?.removeEventListener('abort', listener)
+  if (!signal || signal.aborted) return () => {}
+  const listeners = (listenersOf.get(signal) ?? startListening(signal)).add(listener)
+  return () => void listeners.delete(listener)
 }
 
 /**

@@ -109,6 +109,19 @@ export function addFinalizer(resource: Resource, seen: KubeObject, finalizer: st
   )
 }
 
+/** Makes one write of the first two actions, where they patch different parts of the same object. */
+export function withOpeningPatchesJoined(actions: readonly Action[]): readonly Action[] {
+  const [first, second, ...rest] = actions
+  if (first?.verb !== 'patch' || second?.verb !== 'patch' || first.seen !== second.seen) return actions
+  const areApart = Object.keys(second.patch).every((part) => !(part in first.patch))
+  if (!areApart || first.subresource !== second.subresource || [first, second].some(cannotBeUndone))
+    return actions
+  return [
+    {...first, patch: {...first.patch, ...second.patch}, why: `${first.why}, and ${second.why}`},
+    ...rest,
+  ]
+}
+
 export function releaseFinalizer(
   resource: Resource,
   seen: KubeObject,

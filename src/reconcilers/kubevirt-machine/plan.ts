@@ -1,4 +1,4 @@
-import {addFinalizer, create, patch, refTo} from '../../model/action.js'
+import {addFinalizer, create, patch, refTo, withOpeningPatchesJoined} from '../../model/action.js'
 import {
   isExternallyManaged,
   type KubevirtCluster,
@@ -72,11 +72,13 @@ export function planMachine(facts: MachineFacts, now: Date): MachinePlan {
   )
   if (!plan.findings) return plan
   const next = (plan.next.is === 'settled' && awaitingDeletionOf(machine.value)) || plan.next
-  return following(
-    addFinalizer(KubevirtMachines, subject, MACHINE_FINALIZER, 'a finalizer must guard what is made for it'),
-    {},
-    {...plan, next},
+  const guarding = addFinalizer(
+    KubevirtMachines,
+    subject,
+    MACHINE_FINALIZER,
+    'a finalizer must guard what is made for it',
   )
+  return {...plan, next, actions: withOpeningPatchesJoined([...guarding, ...plan.actions])}
 }
 
 function unprovisioned(next: Next): MachinePlan {

@@ -18,14 +18,15 @@ export interface UserDataInput {
   readonly publicKey: Sensitive | undefined
 }
 
-/** What stored user data has been found to match, so that a settled machine's YAML is read once, not in every pass. */
-const matched = new WeakMap<Sensitive, Pick<UserDataInput, 'bootstrapData' | 'publicKey'>>()
+/** The user data last found right for some bootstrap data, so that its YAML is read once, not in every round. */
+const derived = new WeakMap<Sensitive, {publicKey: Sensitive | undefined; content: Sensitive}>()
 
 /** The user data that the VM should have: the stored one, if it means the same. */
-function contentOf({stored, bootstrapData, publicKey}: UserDataInput): Sensitive {
+function derive({stored, bootstrapData, publicKey}: UserDataInput): Sensitive {
   const current = stored?.data?.userdata
-  const known = current && matched.get(current)
-  if (current && known?.bootstrapData === bootstrapData && known.publicKey === publicKey) return current
+  const known = derived.get(bootstrapData)
+  if (known && known.publicKey === publicKey && (!current || current.equals(known.content)))
+    return current ?? known.content
 
   const bytes = bootstrapData.revealBytes()
   const injected =
@@ -34,14 +35,13 @@ function contentOf({stored, bootstrapData, publicKey}: UserDataInput): Sensitive
   const isCurrent =
     current &&
     (wanted.equals(current) || (injected !== undefined && isSameCloudConfig(injected, current.revealText())))
-  if (!isCurrent) return wanted
-  matched.set(current, {bootstrapData, publicKey})
-  return current
+  return isCurrent ? current : wanted
 }
 
 export function planUserData(input: UserDataInput): {actions: Action[]; content: Sensitive} {
-  const {infra, key, stored} = input
-  const content = contentOf(input)
+  const {infra, key, stored, bootstrapData, publicKey} = input
+  const content = derive(input)
+  derived.set(bootstrapData, {publicKey, content})
   const data = {userdata: content}
   if (stored)
     return {
