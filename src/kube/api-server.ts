@@ -12,6 +12,7 @@ import {type HttpResponse, NotProcessed, readBody} from './http/exchange.js'
 import {livenessFrom} from './http/http2-connection.js'
 import {proxyFor, throughProxy} from './http/proxy.js'
 import {Transport} from './http/transport.js'
+import {type Limits, NARROW_LIMITS, parseWithin, WIDE_LIMITS} from './limits.js'
 import {type Load, Throttle} from './throttle.js'
 
 export const DEFAULT_REQUEST_TIMEOUT_MS = 10_000
@@ -19,7 +20,7 @@ export const USER_AGENT = 'kubectl-capk'
 const STREAM_OPENING_TIMEOUT_MS = 30_000
 const MOST_RETRIES = 10
 const MOST_RESENDS = 2
-const LONGEST_RETRY_AFTER_MS = 60_000
+export const LONGEST_RETRY_AFTER_MS = 60_000
 
 export interface ServerOptions extends Load {
   /** For messages: `the management cluster`. */
@@ -28,6 +29,8 @@ export interface ServerOptions extends Load {
   readonly timeoutMs?: number
   /** Refuses every request that could store something. */
   readonly readOnly?: boolean
+  /** For a server that others run: its replies get narrower limits, and their shape is checked. */
+  readonly isDistrusted?: boolean
   /** Opens TCP connections, to the server or to its proxy. */
   readonly dial?: Dialer
   /** Reaches the server itself, in place of `dial` and any proxy. */
@@ -37,6 +40,8 @@ export interface ServerOptions extends Load {
   readonly env?: NodeJS.ProcessEnv
   /** Gets a line for each request, without its headers or body. */
   readonly log?: (line: string) => void
+  /** Told of each try of a request. Without a status, no answer came. */
+  readonly onReply?: (reply: {method: string; server: string; status?: number}) => void
 }
 
 export interface ApiRequest {
@@ -72,6 +77,7 @@ function retryAfterOf({status, headers}: HttpResponse): number | undefined {
 export class ApiServer {
   readonly credentials: Credentials
   readonly dial: Dialer
+  readonly limits: Limits
   readonly route: 'direct' | 'proxy' | 'tunnel'
   private readonly closing = childController()
   private readonly throttle: Throttle
@@ -91,6 +97,7 @@ export class ApiServer {
     this.dial = tunnel ?? (proxy ? throughProxy(proxy, dial) : dial)
     this.route = tunnel ? 'tunnel' : proxy ? 'proxy' : 'direct'
     this.credentials = options.credentials ?? new Credentials(endpoint, this.closing.signal)
+    this.limits = options.isDistrusted ? NARROW_LIMITS : WIDE_LIMITS
     this.throttle = new Throttle(options)
     this.pathPrefix = new URL(endpoint.server).pathname.replace(/\/$/, '')
   }
@@ -220,7 +227,7 @@ export class ApiServer {
       : {'accept-encoding': 'gzip', ...request.headers}
     try {
       const response = await this.send({...request, headers}, proof, attempt.signal, true)
-      return {status: response.status, headers: response.headers, text: await readBody(response)}
+      return {status: response.status, headers: response.headers, text: await readBody(response, this.limits)}
     } catch (error) {
       attempt.signal.throwIfAborted()
       throw error instanceof Failure ? error : NetworkError.from(error)
@@ -247,13 +254,16 @@ export class ApiServer {
       ...proof.headers,
     }
     const startedAt = performance.now()
-    const log = (result: string | number): void =>
+    const log = (result: string | number): void => {
+      const {server} = this.endpoint
+      this.options.onReply?.({method, server, status: typeof result === 'number' ? result : undefined})
       this.options.log?.(
-        `${method} ${this.endpoint.server}${path} ${result} in ${formatDuration(performance.now() - startedAt)}`,
+        `${method} ${server}${path} ${result} in ${formatDuration(performance.now() - startedAt)}`,
       )
+    }
 
     const response = await this.transportFor(proof)
-      .send({method, path: this.pathPrefix + path, headers, body, signal, isWhole})
+      .send({method, path: this.pathPrefix + path, headers, body, signal, isWhole, limits: this.limits})
       .catch((error: unknown) => {
         log(
           signal.aborted && !(signal.reason instanceof NetworkError)
@@ -267,7 +277,7 @@ export class ApiServer {
     this.heardDate = response.headers.date
     this.silence = undefined
     if (response.status < 300 || response.status === 304) return response
-    const status = parseStatus(await readBody(response))
+    const status = parseStatus(await readBody(response, this.limits))
     throw new ApiError(response.status, status, {doing, cluster: this.options.name}, retryAfterOf(response))
   }
 
@@ -299,10 +309,10 @@ export class ApiServer {
 /** A reply's JSON object. The caller names its shape, which the server's own schema vouches for. */
 export function parseReply<T>(server: ApiServer, text: string): T {
   try {
-    const value: unknown = JSON.parse(text)
+    const value = parseWithin(server.limits, text)
     if (typeof value === 'object' && value !== null) return value as T
-  } catch {
-    // The parser's message would quote the reply, which may hold a secret.
+    throw new NetworkError('malformed', 'its reply is not a JSON object')
+  } catch (error) {
+    throw server.located(error)
   }
-  throw server.located(new NetworkError('malformed', 'its reply is not a JSON object'))
 }

@@ -1,14 +1,25 @@
+import type {Readable} from 'node:stream'
 import {Pods} from '../model/core.js'
 import type {MergePatch} from '../model/merge-patch.js'
 import {type AnyObject, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from '../model/object.js'
 import {apiVersionOf, qualifiedName, type Resource} from '../model/resource.js'
 import {absent, present, type Seen} from '../model/seen.js'
-import {type ApiRequest, ApiServer, parseReply, type ServerOptions, USER_AGENT} from './api-server.js'
+import {shaped, text} from '../model/shape.js'
+import {
+  type ApiRequest,
+  ApiServer,
+  LONGEST_RETRY_AFTER_MS,
+  parseReply,
+  type ServerOptions,
+  USER_AGENT,
+} from './api-server.js'
 import type {Endpoint} from './endpoint.js'
 import {ApiError, asUnknown, isApiError, NetworkError} from './errors.js'
+import {Holding} from './holding.js'
 import {resourcePath} from './paths.js'
 import {Rights} from './rights.js'
 import {Schemas} from './schemas.js'
+import {isWellFormed} from './shapes.js'
 import {watchFrames} from './watch-frames.js'
 
 const PAGE_SIZE = 500
@@ -65,6 +76,12 @@ interface ListReply {
   readonly items?: AnyObject[] | null
   readonly metadata?: {readonly resourceVersion?: string; readonly continue?: string}
 }
+
+/** Taking any other JSON for an empty list would make every object look absent. */
+const isList = shaped(
+  {items: (items) => items === null || Array.isArray(items)},
+  {metadata: shaped({}, {resourceVersion: text, continue: text})},
+)
 
 /** A request about a kind. `verb` is RBAC's, so that a refusal names the missing right. */
 export interface Call extends Omit<ApiRequest, 'path' | 'doing'> {
@@ -284,39 +301,45 @@ export class Client {
     limit?: number,
   ): Promise<Listing<T>> {
     const items: T[] = []
+    const holding = new Holding(this.server)
     let page: ListReply = {}
-    do {
-      const call: Call = {
-        verb: 'list',
-        key: {namespace: options.namespace},
-        query: {
-          limit: limit && !page.metadata ? (options.firstPageSize ?? limit) : limit,
-          continue: page.metadata?.continue,
-          ...selectors(options),
-        },
-        headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
-        signal: options.signal,
-        retry: options.retry,
-      }
-      const [reply, version] = await this.send(resource, call, (request) => this.server.request(request))
-      page = parseReply(this.server, reply.text)
-      // Taking any other JSON for an empty list would make every object look absent.
-      if (page.items !== null && !Array.isArray(page.items)) throw this.malformed('a list')
-      const start = items.length
-      for (const item of page.items ?? []) items.push(this.decode(resource, version, item))
-      if (page.metadata?.continue) options.onPage?.(items.slice(start))
-    } while (page.metadata?.continue)
+    try {
+      do {
+        const call: Call = {
+          verb: 'list',
+          key: {namespace: options.namespace},
+          query: {
+            limit: limit && !page.metadata ? (options.firstPageSize ?? limit) : limit,
+            continue: page.metadata?.continue,
+            ...selectors(options),
+          },
+          headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
+          signal: options.signal,
+          retry: options.retry,
+        }
+        const [reply, version] = await this.send(resource, call, (request) => this.server.request(request))
+        page = parseReply(this.server, reply.text)
+        if (!isList(page)) throw this.malformed('a list')
+        holding.addPage(reply.text.length, page.items?.length ?? 0)
+        const start = items.length
+        for (const item of page.items ?? []) items.push(this.decode(resource, version, item))
+        if (page.metadata?.continue) options.onPage?.(items.slice(start))
+      } while (page.metadata?.continue)
+    } finally {
+      holding.release()
+    }
     return {items, resourceVersion: page.metadata?.resourceVersion ?? ''}
   }
 
   private async *watchEvents<T extends KubeObject>(
     resource: Resource<T>,
     version: string,
-    body: AsyncIterable<Buffer>,
+    body: Readable,
     call: Call,
   ): AsyncGenerator<WatchEvent<T>> {
+    const holding = this.server.options.isDistrusted ? new Holding(this.server) : undefined
     try {
-      for await (const {type, object} of watchFrames(body)) {
+      for await (const {type, object, size} of watchFrames(body, this.server.limits)) {
         if (type === 'ERROR') {
           const attempt = {doing: describeCall(resource, call), cluster: this.server.options.name}
           const retryAfterSeconds = object.details?.retryAfterSeconds
@@ -324,22 +347,30 @@ export class Client {
             object.code ?? 500,
             object,
             attempt,
-            retryAfterSeconds && retryAfterSeconds * 1000,
+            retryAfterSeconds && Math.min(retryAfterSeconds * 1000, LONGEST_RETRY_AFTER_MS),
           )
         }
         const resourceVersion = object.metadata.resourceVersion ?? ''
-        yield type === 'BOOKMARK'
-          ? {type, resourceVersion}
-          : {type, resourceVersion, object: this.decode(resource, version, object)}
+        if (type === 'BOOKMARK') {
+          yield {type, resourceVersion}
+          continue
+        }
+        const decoded = this.decode(resource, version, object)
+        holding?.addEvent(type, keyText(object.metadata), size)
+        yield {type, resourceVersion, object: decoded}
       }
     } catch (error) {
       call.signal?.throwIfAborted()
       throw this.server.located(error)
+    } finally {
+      holding?.release()
     }
   }
 
   private decode<T extends KubeObject>(resource: Resource<T>, version: string, wire: AnyObject): T {
     if (!isRecord(wire?.metadata) || typeof wire.metadata.name !== 'string')
+      throw this.malformed(`a ${resource.kind}`)
+    if (this.server.options.isDistrusted && !isWellFormed(resource, wire))
       throw this.malformed(`a ${resource.kind}`)
     // Items of built-in lists, and metadata-only objects, do not say what they are.
     const type = {apiVersion: apiVersionOf(resource.group, version), kind: resource.kind}

@@ -1,7 +1,8 @@
 import type {AnyObject} from '../model/object.js'
 import {apiVersionOf, type Resource} from '../model/resource.js'
+import {flag, listOf, maybe, shaped, text} from '../model/shape.js'
 import {type ApiServer, parseReply} from './api-server.js'
-import {ApiError} from './errors.js'
+import {ApiError, NetworkError} from './errors.js'
 
 /** One kind at one version, as a server lists it. */
 export interface ServedResource extends Resource<AnyObject> {
@@ -56,6 +57,25 @@ interface LegacyResourceList {
   }[]
 }
 
+const NAMES = {shortNames: listOf(text), verbs: maybe(listOf(text))}
+const AGGREGATED_RESOURCE = shaped(
+  {resource: text},
+  {responseKind: maybe(shaped({kind: text})), singularResource: text, ...NAMES},
+)
+const VERSIONS = listOf(shaped({version: text}, {resources: listOf(AGGREGATED_RESOURCE)}))
+const isRoot = shaped(
+  {},
+  {
+    items: maybe(listOf(shaped({}, {metadata: shaped({}, {name: text}), versions: VERSIONS}))),
+    versions: maybe(listOf(text)),
+    groups: maybe(listOf(shaped({name: text, versions: VERSIONS}))),
+  },
+)
+const LEGACY_RESOURCE = shaped({name: text, kind: text}, {namespaced: flag, singularName: text, ...NAMES})
+const isResourceList = shaped({}, {resources: maybe(listOf(LEGACY_RESOURCE))})
+/** Without aggregated discovery, each is a request. */
+const MOST_GROUP_VERSIONS = 2000
+
 interface GroupVersion {
   readonly group: string
   readonly resources: readonly ServedResource[]
@@ -72,13 +92,13 @@ export function apiPath(group: string, version: string): string {
   return `${group ? `/apis/${encodeURIComponent(group)}` : '/api'}/${encodeURIComponent(version)}`
 }
 
-function fromAggregated({items = []}: AggregatedDiscovery): GroupVersion[] {
-  return items.flatMap(({metadata: {name: group = ''} = {}, versions = []}) =>
+function fromAggregated({items}: AggregatedDiscovery): GroupVersion[] {
+  return (items ?? []).flatMap(({metadata: {name: group = ''} = {}, versions = []}) =>
     versions.map(({version, freshness, resources = []}) => ({
       group,
       isComplete: freshness !== 'Stale',
       resources: resources.map(
-        ({resource, responseKind, scope, singularResource, shortNames = [], verbs = []}) => ({
+        ({resource, responseKind, scope, singularResource, shortNames = [], verbs}) => ({
           group,
           versions: [version],
           kind: responseKind?.kind ?? '',
@@ -86,7 +106,7 @@ function fromAggregated({items = []}: AggregatedDiscovery): GroupVersion[] {
           namespaced: scope === 'Namespaced',
           singular: singularResource ?? '',
           shortNames,
-          verbs,
+          verbs: verbs ?? [],
         }),
       ),
     })),
@@ -134,27 +154,36 @@ export class Discovery {
     const reply = await this.server.request({path, headers, doing: 'discover the API'})
     if (known && reply.status === 304) return known.groups
     const root = parseReply<AggregatedDiscovery | LegacyDiscovery>(this.server, reply.text)
+    if (!isRoot(root)) throw this.malformed()
     if (root.kind === 'APIGroupDiscoveryList') {
       const groups = fromAggregated(root)
       if (reply.headers.etag) this.unchanged.set(path, {etag: reply.headers.etag, groups})
       return groups
     }
-    return Promise.all([
-      ...(root.versions ?? []).map((version) => this.readVersion('', version)),
+    const listed = [
+      ...(root.versions ?? []).map((version) => ({group: '', version})),
       ...(root.groups ?? []).flatMap(({name, versions}) =>
-        versions.map(({version}) => this.readVersion(name, version)),
+        versions.map(({version}) => ({group: name, version})),
       ),
-    ])
+    ]
+    if (listed.length > MOST_GROUP_VERSIONS) throw this.malformed()
+    return Promise.all(listed.map(({group, version}) => this.readVersion(group, version)))
+  }
+
+  private malformed(): unknown {
+    return this.server.located(new NetworkError('malformed', 'its reply is not a list of its APIs'))
   }
 
   private async readVersion(group: string, version: string): Promise<GroupVersion> {
     try {
       const doing = `discover ${apiVersionOf(group, version)}`
       const reply = await this.server.request({path: apiPath(group, version), doing, retry: false})
-      const resources = (parseReply<LegacyResourceList>(this.server, reply.text).resources ?? [])
+      const list = parseReply<LegacyResourceList>(this.server, reply.text)
+      if (!isResourceList(list)) throw this.malformed()
+      const resources = (list.resources ?? [])
         .filter(({name}) => !name.includes('/'))
         .map(
-          ({name, kind, namespaced, singularName = '', shortNames = [], verbs = []}): ServedResource => ({
+          ({name, kind, namespaced, singularName = '', shortNames = [], verbs}): ServedResource => ({
             group,
             versions: [version],
             kind,
@@ -162,7 +191,7 @@ export class Discovery {
             namespaced,
             singular: singularName,
             shortNames,
-            verbs,
+            verbs: verbs ?? [],
           }),
         )
       return {group, resources, isComplete: true}

@@ -1,6 +1,7 @@
 import {explain, Failure, sentence} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
 import {type Unknown, unknown} from '../model/seen.js'
+import {listOf, number, shaped, text} from '../model/shape.js'
 import {capitalized} from '../model/text.js'
 
 /** The body of a Kubernetes error, and of an ERROR event in a watch. */
@@ -19,6 +20,17 @@ export interface Status {
     }[]
   }
 }
+
+const CAUSE = shaped({}, {reason: text, message: text, field: text})
+export const isStatus = shaped(
+  {},
+  {
+    code: number,
+    reason: text,
+    message: text,
+    details: shaped({}, {name: text, kind: text, retryAfterSeconds: number, causes: listOf(CAUSE)}),
+  },
+)
 
 export type ApiErrorKind =
   | 'unauthorized'
@@ -63,6 +75,9 @@ const NEXT_STEP: Partial<Record<ApiErrorKind, string>> = {
   forbidden: 'Ask for that right, or use credentials that have it.',
 }
 
+/** Far more than a person reads. The whole message stays in `status`. */
+const LONGEST_MESSAGE = 8192
+
 /** The server answered, with a refusal. */
 export class ApiError extends Failure {
   readonly kind: ApiErrorKind
@@ -74,7 +89,12 @@ export class ApiError extends Failure {
     readonly retryAfterMs?: number,
   ) {
     const kind = kindOf(code, status)
-    const cause = kind === 'unauthorized' ? 'the credentials were rejected' : status.message || `HTTP ${code}`
+    const cause =
+      kind === 'unauthorized'
+        ? 'the credentials were rejected'
+        : code >= 300 && code < 400
+          ? `it answered with a redirect (HTTP ${code}), which is never followed`
+          : status.message?.slice(0, LONGEST_MESSAGE) || `HTTP ${code}`
     // RBAC's own sentence starts by repeating the object.
     const brief = cause.replace(/^.*? is forbidden: (?=User )/, 'forbidden: ')
     super(sentence(`Cannot ${doing} on ${cluster}: ${brief}`), NEXT_STEP[kind])
@@ -87,13 +107,13 @@ export function isApiError(error: unknown, ...kinds: ApiErrorKind[]): error is A
 }
 
 const LONGEST_QUOTE = 300
+const LONGEST_STATUS = 2 ** 20
 
 /** Proxies, and servers without the kind, answer in plain text or HTML. */
 export function parseStatus(body: string): Status {
   try {
-    const parsed: unknown = JSON.parse(body)
-    if (isRecord(parsed) && parsed.kind === 'Status' && typeof (parsed.message ?? '') === 'string')
-      return parsed
+    const parsed: unknown = JSON.parse(body.slice(0, LONGEST_STATUS))
+    if (isRecord(parsed) && parsed.kind === 'Status' && isStatus(parsed)) return parsed
   } catch {
     return {message: body.trim().slice(0, LONGEST_QUOTE)}
   }

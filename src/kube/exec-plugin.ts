@@ -1,9 +1,13 @@
 import {spawn} from 'node:child_process'
+import {channel} from 'node:diagnostics_channel'
 import {once} from 'node:events'
 import {text} from 'node:stream/consumers'
 import {Sensitive} from '../model/sensitive.js'
 import type {ClientCertificate, ExecPlugin} from './endpoint.js'
 import {KubeconfigError} from './errors.js'
+
+/** Whoever subscribes gets, as text, what plugins would otherwise write to our stderr. */
+const pluginOutput = channel('kubectl-capk:login-plugin')
 
 export interface IssuedCredential {
   readonly token?: Sensitive
@@ -56,10 +60,11 @@ export async function runExecPlugin(plugin: ExecPlugin, signal: AbortSignal): Pr
   )
   const child = spawn(plugin.command, plugin.args, {
     env: {...process.env, ...env, KUBERNETES_EXEC_INFO: JSON.stringify(request)},
-    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', pluginOutput.hasSubscribers ? 'pipe' : 'inherit'],
     signal,
   })
-  const [output] = await Promise.all([text(child.stdout), once(child, 'close')]).catch(
+  child.stderr?.setEncoding('utf8').on('data', (said: string) => pluginOutput.publish(said))
+  const [output] = await Promise.all([child.stdout ? text(child.stdout) : '', once(child, 'close')]).catch(
     (error: NodeJS.ErrnoException) => {
       signal.throwIfAborted()
       if (error.code !== 'ENOENT') throw failure(plugin, `could not be started (${error.code})`)

@@ -172,7 +172,12 @@ export class Registry {
     const user = clusterText(ref)
     if (this.connectionOf.get(user) !== id) this.release(ref)
     const connection = this.connections.get(id) ?? {
-      client: new Client(endpoint, {...this.options, name: `the ${ref.role} cluster`, tunnel}),
+      client: new Client(endpoint, {
+        ...this.options,
+        name: `the ${ref.role} cluster`,
+        tunnel,
+        isDistrusted: ref.role === 'workload',
+      }),
       users: new Set<string>(),
     }
     connection.users.add(user)

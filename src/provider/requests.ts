@@ -2,8 +2,8 @@ import {randomUUID} from 'node:crypto'
 import yaml from 'js-yaml'
 import type {Call} from '../kube/client.js'
 import {type AnyObject, keyOf} from '../model/object.js'
+import {KUBECTL_SCHEMA} from '../model/yaml/schema.js'
 import type {Context} from './context.js'
-import {KUBECTL_SCHEMA} from './input/yaml-schema.js'
 import type {Target} from './targets.js'
 
 /** The server reads an apply body as YAML, which refuses or folds these unless they are escaped. */

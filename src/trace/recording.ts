@@ -1,7 +1,10 @@
 import {closeSync, createReadStream, fstatSync, openSync, writeFileSync} from 'node:fs'
 import {BadInput, Failure} from '../model/failure.js'
+import {ExcessiveJson, parseJson} from '../model/json.js'
 import {LineSplitter} from '../model/lines.js'
 import {isRecord} from '../model/object.js'
+import {listOf, maybe, number, type Shape, shaped, text, time} from '../model/shape.js'
+import {asUtf8} from '../model/text.js'
 import {type Observation, WATCH_STATES} from './entries.js'
 
 const FORMAT = 'kubectl-capk-trace'
@@ -57,25 +60,7 @@ export class Recorder {
   }
 }
 
-type Check = (value: unknown) => boolean
-
-const text: Check = (value) => typeof value === 'string'
-const number: Check = (value) => typeof value === 'number'
-const time: Check = (value) => typeof value === 'string' && !Number.isNaN(Date.parse(value))
-const maybe =
-  (check: Check): Check =>
-  (value) =>
-    value === undefined || value === null || check(value)
-const listOf =
-  (check: Check): Check =>
-  (value) =>
-    Array.isArray(value) && value.every(check)
-const shaped =
-  (fields: Readonly<Record<string, Check>>): Check =>
-  (value) =>
-    isRecord(value) && Object.entries(fields).every(([name, check]) => check(value[name]))
-
-const given: Check = (value) => value !== undefined
+const given: Shape = (value) => value !== undefined
 const changes = listOf(shaped({path: text, from: given, to: given}))
 const origin = {time, cluster: text, clusterName: maybe(text), resource: text}
 const object = {kind: text, namespace: maybe(text), name: text}
@@ -90,7 +75,7 @@ const change = shaped({
   event: maybe(shaped({type: text, reason: text, about: text, message: text, count: number})),
 })
 
-const SHAPES = new Map<unknown, Check>([
+const SHAPES = new Map<unknown, Shape>([
   ['ADDED', change],
   ['MODIFIED', change],
   ['DELETED', change],
@@ -110,9 +95,10 @@ const SHAPES = new Map<unknown, Check>([
 
 function parse(line: string): Record<string, unknown> | undefined {
   try {
-    const value: unknown = JSON.parse(line)
+    const value = parseJson(line)
     return isRecord(value) ? value : undefined
-  } catch {
+  } catch (error) {
+    if (!(error instanceof ExcessiveJson)) throw error
     return undefined
   }
 }
@@ -139,7 +125,7 @@ function readHeader(line: string, path: string): Bound {
 
 async function* chunksOf(path: string): AsyncGenerator<Buffer> {
   try {
-    yield* createReadStream(path)
+    yield* asUtf8(createReadStream(path))
   } catch (error) {
     throw new BadInput(`Cannot read ${path}: ${systemReason(error)}.`, 'Check the path of the recording.')
   }

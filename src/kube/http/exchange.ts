@@ -1,11 +1,8 @@
 import type {IncomingHttpHeaders, OutgoingHttpHeaders} from 'node:http'
 import type {Readable} from 'node:stream'
-import {promisify} from 'node:util'
-import {gunzip} from 'node:zlib'
+import {createGunzip} from 'node:zlib'
 import {NetworkError} from '../errors.js'
-
-/** A page of 500 of the largest objects in common use is about 30 MiB. */
-export const MAX_RESPONSE_BYTES = 128 * 1024 * 1024
+import {type Claim, type Limits, NARROW_LIMITS, pastLimit} from '../limits.js'
 
 export interface HttpRequest {
   readonly method: string
@@ -16,6 +13,8 @@ export interface HttpRequest {
   readonly signal: AbortSignal
   /** The reply will be read whole, so it may come as bytes, which costs far less than a stream. */
   readonly isWhole?: boolean
+  /** On a reply that comes whole. By default the narrow ones. */
+  readonly limits?: Limits
 }
 
 export interface HttpResponse {
@@ -32,30 +31,67 @@ export class NotProcessed extends NetworkError {
   }
 }
 
-export const tooLarge = (): NetworkError =>
-  new NetworkError('malformed', `its reply is larger than ${MAX_RESPONSE_BYTES / 2 ** 20} MiB`)
+/** Gathers one reply, and calls `refuse` as soon as it is past a limit. */
+export class Collector {
+  private chunks: Buffer[] = []
+  private size = 0
+  private isOver = false
+  private readonly claim: Claim
 
-async function collect(body: Readable): Promise<Buffer> {
-  const chunks: Buffer[] = []
-  let size = 0
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    size += chunk.length
-    if (size > MAX_RESPONSE_BYTES) throw tooLarge()
-    chunks.push(chunk)
+  constructor(
+    private readonly refuse: (error: NetworkError) => void,
+    private readonly limits = NARROW_LIMITS,
+  ) {
+    this.claim = limits.pool.claim((error) => this.fail(error))
   }
-  return Buffer.concat(chunks, size)
+
+  add(chunk: Buffer): void {
+    if (this.isOver) return
+    this.chunks.push(chunk)
+    this.size += chunk.length
+    if (this.size > this.limits.replyBytes) this.fail(pastLimit('its reply is', this.limits.replyBytes))
+    else this.claim.resize(this.size)
+  }
+
+  finish(): Buffer {
+    const bytes = Buffer.concat(this.chunks, this.size)
+    this.discard()
+    return bytes
+  }
+
+  discard(): void {
+    this.isOver = true
+    this.chunks = []
+    this.claim.resize(0)
+  }
+
+  private fail(error: NetworkError): void {
+    this.discard()
+    this.refuse(error)
+  }
 }
 
-export async function readBody({body, headers}: HttpResponse): Promise<string> {
-  const bytes = Buffer.isBuffer(body) ? body : await collect(body)
+async function collect(body: Readable, limits?: Limits): Promise<Buffer> {
+  let refusal: NetworkError | undefined
+  const collector = new Collector((error) => {
+    refusal = error
+    body.destroy(error)
+  }, limits)
+  try {
+    for await (const chunk of body) collector.add(chunk)
+    if (refusal) throw refusal
+    return collector.finish()
+  } finally {
+    collector.discard()
+  }
+}
+
+export async function readBody({body, headers}: HttpResponse, limits?: Limits): Promise<string> {
+  const bytes = Buffer.isBuffer(body) ? body : await collect(body, limits)
   if (headers['content-encoding'] !== 'gzip') return bytes.toString()
   try {
-    return (
-      await promisify(gunzip)(bytes, {maxOutputLength: MAX_RESPONSE_BYTES, chunkSize: 2 ** 18})
-    ).toString()
+    return (await collect(createGunzip({chunkSize: 2 ** 18}).end(bytes), limits)).toString()
   } catch (error) {
-    throw error instanceof RangeError
-      ? tooLarge()
-      : new NetworkError('malformed', 'its reply is not valid gzip')
+    throw error instanceof NetworkError ? error : new NetworkError('malformed', 'its reply is not valid gzip')
   }
 }

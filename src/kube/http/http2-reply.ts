@@ -2,7 +2,7 @@ import http2 from 'node:http2'
 import {PassThrough} from 'node:stream'
 import {onAbort} from '../abort.js'
 import {NetworkError} from '../errors.js'
-import {type HttpRequest, type HttpResponse, MAX_RESPONSE_BYTES, NotProcessed, tooLarge} from './exchange.js'
+import {Collector, type HttpRequest, type HttpResponse, NotProcessed} from './exchange.js'
 
 export const cutError = (): NetworkError => new NetworkError('reset', 'the connection was cut')
 
@@ -17,19 +17,19 @@ export function outsideParser(teardown: () => void): void {
 /** Node ends a stream cleanly when its connection is cut. This gives a reply that fails instead. */
 export function readReply(
   stream: http2.ClientHttp2Stream,
-  {signal, isWhole}: HttpRequest,
+  {signal, isWhole, limits}: HttpRequest,
   connectionFault: () => NetworkError | undefined,
 ): Promise<HttpResponse> {
   return new Promise((resolve, reject) => {
     const flowing = isWhole ? undefined : new PassThrough().on('error', () => {})
-    const chunks: Buffer[] = []
-    let size = 0
+    const collector = new Collector((error) => fail(error), limits)
     let head: Omit<HttpResponse, 'body'> | undefined
     let isOver = false
 
     const fail = (error: Error): void => {
       if (isOver) return
       isOver = true
+      collector.discard()
       reject(error)
       flowing?.destroy(error)
       outsideParser(() => {
@@ -51,7 +51,7 @@ export function readReply(
       if (!head || isOver) return
       isOver = true
       if (flowing) flowing.end()
-      else resolve({...head, body: Buffer.concat(chunks, size)})
+      else resolve({...head, body: collector.finish()})
     }
 
     stream
@@ -72,11 +72,7 @@ export function readReply(
         {end: false},
       )
     } else {
-      stream.on('data', (chunk: Buffer) => {
-        size += chunk.length
-        if (size > MAX_RESPONSE_BYTES) fail(tooLarge())
-        else chunks.push(chunk)
-      })
+      stream.on('data', (chunk: Buffer) => collector.add(chunk))
     }
   })
 }

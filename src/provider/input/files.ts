@@ -1,11 +1,10 @@
-import {isUtf8} from 'node:buffer'
 import {createReadStream} from 'node:fs'
 import {readdir, stat} from 'node:fs/promises'
 import {join} from 'node:path'
 import {addAbortSignal, type Readable} from 'node:stream'
 import {isRecord} from '../../model/object.js'
-import {decodeText} from '../../model/text.js'
-import {type Allowance, type Faults, lineBreaksIn, type SourceText} from './faults.js'
+import {decodeText, NotText} from '../../model/text.js'
+import type {Allowance, Faults, SourceText} from './faults.js'
 
 const STDIN = '-'
 const PIPE = 'pipe'
@@ -24,13 +23,14 @@ function reportUnreadable(source: string, error: unknown, faults: Faults): undef
   faults.add({source}, isAddress ? 'addresses are not fetched; download it, or pipe it into -f -' : cause)
 }
 
-/** Refuses other encodings, whose letters would otherwise be stored as U+FFFD. */
 export function asText(name: string, bytes: Buffer, faults: Faults): SourceText | undefined {
-  const text = decodeText(bytes)
-  const damaged = text.indexOf('\ufffd')
-  if (damaged < 0 || isUtf8(bytes)) return {name, text}
-  faults.add({source: name, line: lineBreaksIn(text.slice(0, damaged)) + 1}, 'this is not UTF-8 text')
-  return undefined
+  try {
+    return {name, text: decodeText(bytes)}
+  } catch (error) {
+    if (!(error instanceof NotText)) throw error
+    faults.add({source: name, line: error.line}, `this is ${error.message}; save it as UTF-8`)
+    return undefined
+  }
 }
 
 async function readStream(

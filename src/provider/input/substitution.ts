@@ -1,13 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the messages show clusterctl's syntax
-import {
-  type Faults,
-  lineBreaksIn,
-  MOST_BYTES,
-  MOST_LEVELS,
-  type SourceText,
-  TOO_DEEP,
-  tooLarge,
-} from './faults.js'
+import {lineBreaksIn} from '../../model/text.js'
+import {MOST_LEVELS, TOO_DEEP} from '../../model/yaml/load.js'
+import {type Faults, MOST_BYTES, type SourceText, tooLarge} from './faults.js'
 import {STRING_FUNCTIONS} from './string-functions.js'
 
 export type Variables = ReadonlyMap<string, string>
@@ -168,10 +162,12 @@ export class Substitution {
 export function placeholdersIn(text: string): Map<string, number> {
   const lines = new Map<string, number>()
   if (!text.includes('${')) return lines
-  for (const [at, line] of text.split('\n').entries()) {
-    if (line.trimStart().startsWith('#')) continue
-    for (const [, name = ''] of line.matchAll(/\$\{[ #]?(\w+)/g))
-      if (!lines.has(name)) lines.set(name, at + 1)
+  let [counted, line] = [0, 1]
+  for (const {1: name, index} of text.matchAll(/^[ \t]*#.*|\$\{[ #]?(\w+)/gm)) {
+    if (!name || lines.has(name)) continue
+    line += lineBreaksIn(text.slice(counted, index))
+    counted = index
+    lines.set(name, line)
   }
   return lines
 }

@@ -1,7 +1,8 @@
 import yaml from 'js-yaml'
 import {isRecord} from '../../model/object.js'
-import {yamlFault} from './documents.js'
-import {type Faults, lineBreaksIn, type SourceText} from './faults.js'
+import {lineBreaksIn} from '../../model/text.js'
+import {loadYaml, UnreadableYaml, upTo} from '../../model/yaml/load.js'
+import {type Faults, MOST_BYTES, type SourceText} from './faults.js'
 import type {Variables} from './substitution.js'
 
 export interface VariableSources {
@@ -46,7 +47,9 @@ function readAssignments({name: source, text}: SourceText, faults: Faults): Entr
 /** A map, as in clusterctl.yaml, whose `providers` and `images` are no variables. Values stay as they are spelled. */
 function readMap({name: source, text}: SourceText, faults: Faults): Entry[] {
   try {
-    const maps = yaml.loadAll(text, null, {schema: yaml.FAILSAFE_SCHEMA, json: true}).map((map) => map ?? {})
+    const maps = loadYaml(text, {schema: yaml.FAILSAFE_SCHEMA, spend: upTo(MOST_BYTES)}).map(
+      (map) => map ?? {},
+    )
     if (maps.every(isRecord)) {
       return maps
         .flatMap((map) => Object.entries(map))
@@ -56,8 +59,8 @@ function readMap({name: source, text}: SourceText, faults: Faults): Entry[] {
     }
     faults.add({source, line: 1}, 'a variable file holds `NAME=VALUE` or `NAME: VALUE` lines')
   } catch (error) {
-    if (!(error instanceof yaml.YAMLException)) throw error
-    faults.add({source, line: error.mark.line + 1}, yamlFault(error))
+    if (!(error instanceof UnreadableYaml)) throw error
+    faults.add({source, line: (error.line ?? 0) + 1}, error.message)
   }
   return []
 }

@@ -1,6 +1,7 @@
 import yaml from 'js-yaml'
 import {sameJson} from '../../model/merge-patch.js'
 import {isRecord} from '../../model/object.js'
+import {loadYaml, upTo} from '../../model/yaml/load.js'
 import {SSH_USER} from '../../ssh/bootstrap-check.js'
 
 type Mapping = Record<string, unknown>
@@ -18,6 +19,8 @@ class Unquoted {
   }
 }
 
+/** With aliases written out. A Secret holds 1 MiB. */
+const MOST_BYTES = 8 * 2 ** 20
 /** What becomes of an unquoted `{{ variable }}`, which YAML takes for a mapping, when it is written anew. */
 const MANGLED_JINJA = '[object Object]'
 const MAYBE_NOT_TEXT = /^(?:true|false|yes|no|on|off|[-+]?\.?\d[\w.:+-]*|[-+]?\.(?:inf|nan))$/i
@@ -39,8 +42,11 @@ const schema = yaml.FAILSAFE_SCHEMA.extend({
 
 function parse(text: string): Mapping | undefined {
   try {
-    const document = yaml.load(text, {schema, json: true})
-    return isRecord(document) && !(document instanceof Unquoted) && Object.keys(document).length > 0
+    const [document, another] = loadYaml(text, {schema, spend: upTo(MOST_BYTES)})
+    return another === undefined &&
+      isRecord(document) &&
+      !(document instanceof Unquoted) &&
+      Object.keys(document).length > 0
       ? document
       : undefined
   } catch {

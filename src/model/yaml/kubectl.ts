@@ -1,0 +1,45 @@
+import {isRecord} from '../object.js'
+import {type LoadOptions, loadYaml, UnreadableYaml} from './load.js'
+import {KUBECTL_SCHEMA, MERGE_KEY} from './schema.js'
+
+/** The line, from 0, of each map near the top of its document. */
+export type Lines = Map<unknown, number>
+
+/** Deep enough for the items of Lists within Lists. */
+const LEVELS_WITH_LINES = 8
+
+/** A copy in which aliases share nothing and merges are carried out. */
+function expand(value: unknown, lines?: Lines): unknown {
+  if (typeof value === 'string') return value.startsWith(MERGE_KEY) ? '<<' : value
+  if (Number.isNaN(value))
+    throw new UnreadableYaml('the document holds .inf or .nan, which JSON cannot carry')
+  if (typeof value !== 'object' || value === null) return value
+  if (Array.isArray(value)) return value.map((item) => expand(item, lines))
+  const fields: [string, unknown][] = []
+  for (const [key, raw] of Object.entries(value)) {
+    const field = expand(raw, lines)
+    if (key === '[object Object]')
+      throw new UnreadableYaml('a key is a map, as an unfilled {{ template }} would be')
+    if (!key.startsWith(MERGE_KEY)) fields.push([key, field])
+    else {
+      for (const merged of [field].flat().reverse()) {
+        if (!isRecord(merged)) throw new UnreadableYaml('`<<` needs a map or a list of maps')
+        for (const entry of Object.entries(merged)) fields.push(entry)
+      }
+    }
+  }
+  const copy = Object.fromEntries(fields)
+  const line = lines?.get(value)
+  if (line !== undefined) lines?.set(copy, line)
+  return copy
+}
+
+/** The documents of a text that are not empty, with the values that kubectl would read. */
+export function readAsKubectl(text: string, spend: LoadOptions['spend'], lines?: Lines): unknown[] {
+  const onMap: LoadOptions['onMap'] = (map, line, level) => {
+    if (level < LEVELS_WITH_LINES) lines?.set(map, line)
+  }
+  return loadYaml(text, {schema: KUBECTL_SCHEMA, spend, onMap})
+    .filter((document) => document !== null && document !== undefined)
+    .map((document) => expand(document, lines))
+}
