@@ -8,7 +8,7 @@ import {Pass, type PassResult, type Verdict} from './pass.js'
 import {PassView} from './pass-view.js'
 import {type Job, jobId, type Reconciler} from './reconciler.js'
 import {type ObservedChange, wakesOf} from './trigger.js'
-import {WorkQueue} from './work-queue.js'
+import {type QueueMonitor, WorkQueue} from './work-queue.js'
 
 const FIRST_RECHECK_MS = 500
 const UNWATCHED_RECHECK_MS = 10_000
@@ -21,6 +21,7 @@ export interface ControllerOptions extends Omit<ExecutorOptions, 'overlay' | 'on
   readonly follows: boolean
   readonly workersPerLane?: number
   readonly clock?: Clock
+  readonly monitor?: QueueMonitor<Job>
   /** The tenant that a job works for. Its slow clusters hold up only its own jobs. */
   laneOf(job: Job): string
   isSelected(job: Job): Promise<boolean>
@@ -46,7 +47,7 @@ export class Controller {
     private readonly cache: ClusterCache,
     private readonly options: ControllerOptions,
   ) {
-    const {follows, laneOf, clock, onIdle, workersPerLane = DEFAULT_CONCURRENCY} = options
+    const {follows, laneOf, clock, onIdle, monitor, workersPerLane = DEFAULT_CONCURRENCY} = options
     this.overlay = options.dryRun ? new Overlay() : undefined
     this.queue = new WorkQueue({
       idOf: jobId,
@@ -54,6 +55,7 @@ export class Controller {
       workersPerLane,
       clock,
       onIdle,
+      monitor,
       work: (job) => this.work(job),
     })
     const onWritten = follows ? () => {} : (change: ObservedChange) => this.wake(change)

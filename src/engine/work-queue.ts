@@ -5,6 +5,14 @@ const LONGEST_RETRY_MS = 1_000_000
 /** Between batches the event loop turns, so a large poll does not hold up watches. */
 const STARTS_PER_TURN = 32
 
+/** Hears of each step of an item through a queue. */
+export interface QueueMonitor<Item> {
+  added(item: Item): void
+  started(item: Item): void
+  finished(item: Item): void
+  retried(item: Item): void
+}
+
 export interface QueueOptions<Item> {
   idOf(item: Item): string
   /** Items of one lane share its workers. A lane that is stuck holds up no other. */
@@ -13,6 +21,7 @@ export interface QueueOptions<Item> {
   /** Must not reject. */
   work(item: Item): Promise<void>
   onIdle?(): void
+  readonly monitor?: QueueMonitor<Item>
   readonly clock?: Clock
 }
 
@@ -52,6 +61,7 @@ export class WorkQueue<Item> {
     if (state) return
     this.cancelDelay(id)
     this.states.set(id, 'waiting')
+    this.options.monitor?.added(item)
     const name = this.options.laneOf(item)
     const lane = this.lanes.get(name) ?? {name, waiting: new Map(), running: 0}
     this.lanes.set(name, lane)
@@ -79,6 +89,7 @@ export class WorkQueue<Item> {
     const id = this.options.idOf(item)
     const failures = this.failures.get(id) ?? 0
     this.failures.set(id, failures + 1)
+    this.options.monitor?.retried(item)
     this.addAfter(item, Math.min(longestMs, firstMs * 2 ** failures))
   }
 
@@ -121,11 +132,13 @@ export class WorkQueue<Item> {
     lane.waiting.delete(id)
     lane.running++
     this.states.set(id, 'running')
+    this.options.monitor?.started(item)
     const run = this.options.work(item).then(() => {
       const isWantedAgain = this.states.get(id) === 'again'
       this.runs.delete(run)
       this.states.delete(id)
       lane.running--
+      this.options.monitor?.finished(item)
       this.offer(lane)
       if (isWantedAgain) this.add(item)
       if (this.isIdle) this.options.onIdle?.()
