@@ -4,7 +4,7 @@ import {writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {capiCluster, node, serveSilence} from '../test/integration/probe/fixtures.js'
 import {Running, startCapk, startClusters, type TestClusters} from '../test/support/index.js'
-import {median, memoryOf, report, timed} from './measure.js'
+import {median, peakMemoryOf, report, timed} from './measure.js'
 
 const TIMEOUT_MS = 3000
 const SMALL = 50
@@ -43,17 +43,9 @@ async function createFleet(
 async function probe(world: World, {namespace, size}: {namespace: string; size: number}) {
   const startedAt = performance.now()
   const run = startCapk(['probe', '-n', namespace, '-o', 'json'], {kubeconfig: world.management.admin})
-  let peakMb = 0
-  const sampler = setInterval(() => {
-    try {
-      peakMb = memoryOf(run.pid).peak || peakMb
-    } catch {
-      // It has just ended.
-    }
-  }, 50)
-  const {json} = await run.ended
+  const peakMb = await peakMemoryOf(run)
   const ms = performance.now() - startedAt
-  clearInterval(sampler)
+  const {json} = await run.ended
   const right = json.items.filter(({name, cause}) => cause === (name.endsWith('silent') ? 'timeout' : null))
   return {ms, peakMb, wrong: size - right.length}
 }

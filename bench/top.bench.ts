@@ -15,6 +15,7 @@ import {
 } from '../test/integration/top/large-fleet.js'
 import {startClusters, startInTerminal, tmuxMissing} from '../test/support/index.js'
 import {median, memoryOf, percentile, report, timed} from './measure.js'
+import {controlOf} from './tmux-control.js'
 
 const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 200)
 const MACHINES_EACH = 50
@@ -147,17 +148,17 @@ export default async function (): Promise<void> {
 
     const load = churn(client, CLUSTERS, MACHINES_EACH, UPDATES_A_SECOND)
     const keyTimes: number[] = []
-    const bareTimes: number[] = []
+    const control = await controlOf(terminal)
     await sleep(1000)
-    for (const filter of ['c001-md', 'host-42 run', '7d9f8-04']) {
+    for (const filter of ['c001-md', 'host-42 run', '7d9f8-04', 'running !c1', 'c150 host-7']) {
       await terminal.press('/')
       for (let length = 1; length <= filter.length; length++) {
         await sleep(100)
-        bareTimes.push(await timed(() => terminal.screen().then(() => terminal.screen())))
-        const pressedAt = performance.now()
-        await terminal.type(filter.charAt(length - 1))
+        // The echo is the last line of the frame that holds the filtered rows.
         const echo = `/${filter.slice(0, length)}▏`
-        keyTimes.push((await shownAt(terminal, (screen) => screen.includes(echo), 0)) - pressedAt)
+        keyTimes.push(
+          await timed(() => control.type(filter.charAt(length - 1)).then(() => control.shown(echo))),
+        )
       }
       await terminal.press('Escape')
       await sleep(150)
@@ -166,7 +167,7 @@ export default async function (): Promise<void> {
       `top: a key of a filter, under ${Math.round(await load.stop())} updates a second`,
       spread(keyTimes),
     )
-    report('  two tmux commands alone, as each of those times includes', spread(bareTimes))
+    control.close()
 
     const message = '容量が足りません。 0/97 nodes are available\n'.repeat(580)
     const failing = {type: 'VMProvisioned', status: 'False', reason: 'Unschedulable', message}

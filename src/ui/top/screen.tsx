@@ -51,7 +51,7 @@ function stripsOf({rows, header, body, placeholder = [], footer}: Frame): Strip[
 
 /**
  * Renders frames with Ink. Ink works through every cell that it is given, which takes some 30 ms for a
- * large screen, so it is given only the lines that were not in the frame before.
+ * large screen, so it is given only the lines that need layout or style and were not in the frame before.
  */
 export class Screen {
   private output = ''
@@ -76,6 +76,8 @@ export class Screen {
 
   lines(frame: Frame): string[] {
     const strips = stripsOf(frame).map((strip) => [JSON.stringify([frame.columns, strip]), strip] as const)
+    for (const [id, strip] of strips)
+      if ('text' in strip && !strip.isSelected) this.rendered.set(id, strip.text)
     const fresh = [...new Map(strips)].filter(([id]) => !this.rendered.has(id))
     if (fresh.length > 0) {
       this.sink.columns = frame.columns
