@@ -1,43 +1,12 @@
 // Bundles the plugin into dist/ and writes oclif.manifest.json. With --check, a stale manifest fails instead.
-import {readdirSync, readFileSync, rmSync, writeFileSync} from 'node:fs'
+import {readFileSync, rmSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {Plugin, settings} from '@oclif/core'
-import {build} from 'esbuild'
+import {bundle} from './build/bundle.js'
 
 const root = join(import.meta.dirname, '..')
+const dist = join(root, 'dist')
 const manifestPath = join(root, 'oclif.manifest.json')
-
-// The bundled CommonJS libraries expect these.
-const commonJsGlobals = [
-  "import {createRequire as __createRequire} from 'node:module';",
-  'const require = __createRequire(import.meta.url), __dirname = import.meta.dirname, __filename = import.meta.filename;',
-].join('')
-
-async function bundle() {
-  const commands = readdirSync(join(root, 'src/commands'), {recursive: true})
-    .filter((file) => file.endsWith('.ts') && !file.startsWith('shared'))
-    .map((file) => join('src/commands', file))
-  rmSync(join(root, 'dist'), {recursive: true, force: true})
-  await build({
-    absWorkingDir: root,
-    entryPoints: ['src/main.ts', ...commands],
-    outdir: 'dist',
-    outbase: 'src',
-    chunkNames: 'chunks/[name]-[hash]',
-    bundle: true,
-    splitting: true,
-    format: 'esm',
-    platform: 'node',
-    target: 'node20',
-    minifySyntax: true,
-    minifyWhitespace: true,
-    define: {'process.env.NODE_ENV': '"production"'},
-    banner: {js: commonJsGlobals},
-    // Optional accelerators and development aids that the libraries look for and do without.
-    external: ['*.node', 'bufferutil', 'cpu-features', 'react-devtools-core', 'typescript', 'utf-8-validate'],
-    logLevel: 'warning',
-  })
-}
 
 async function manifest() {
   settings.enableAutoTranspile = false
@@ -47,7 +16,10 @@ async function manifest() {
   return `${JSON.stringify({...plugin.manifest, commands: Object.fromEntries(commands)}, null, 2)}\n`
 }
 
-await bundle()
+rmSync(dist, {recursive: true, force: true})
+await bundle(root, dist)
+const {precompile} = await import('../dist/launch.cjs')
+precompile()
 const current = await manifest()
 if (!process.argv.includes('--check')) {
   writeFileSync(manifestPath, current)

@@ -1,5 +1,6 @@
-import {fileURLToPath} from 'node:url'
+import {dirname} from 'node:path'
 import {run, settings} from '@oclif/core'
+import {ManifestPlugin} from './commands/shared/plugin.js'
 import {BadInput, Exit, explain, sentence} from './model/failure.js'
 
 /** kubectl has these as commands; oclif, as flags. */
@@ -10,12 +11,9 @@ function withFlagForm([first, ...rest]: string[]): string[] {
 
 export async function main(argv: string[]): Promise<void> {
   settings.enableAutoTranspile = false
+  const plugin = new ManifestPlugin(dirname(import.meta.dirname))
   try {
-    await run(withFlagForm(argv), {
-      root: fileURLToPath(new URL('..', import.meta.url)),
-      userPlugins: false,
-      devPlugins: false,
-    })
+    await run(withFlagForm(argv), {root: plugin.root, plugins: new Map([[plugin.name, plugin]])})
   } catch (error) {
     // Commands report their own failures, so this is a command that does not exist.
     const {Output} = await import('./ui/output.js')

@@ -3,7 +3,7 @@ import type {TopSession} from '../../services/top.js'
 import {App, type TopOptions} from './app.js'
 import {frameOf} from './frame.js'
 import {type Binding, bindingsFor} from './keys.js'
-import {Screen} from './screen.js'
+import type {Screen} from './screen.js'
 import {Terminal} from './terminal.js'
 
 /** Changes are drawn at most this often. A key does not wait for it. */
@@ -20,7 +20,6 @@ class Loop {
   private readonly stopping: AbortController
   private readonly app: App
   private readonly terminal: Terminal
-  private readonly screen = new Screen()
   private readonly bindings: readonly Binding[]
   private timer?: NodeJS.Timeout
   private dueAt = Infinity
@@ -29,7 +28,12 @@ class Loop {
   private frameMs = FRAME_MS
   private bug?: {readonly error: unknown}
 
-  constructor(session: TopSession, options: TopOptions, signal: AbortSignal) {
+  constructor(
+    private readonly screen: Screen,
+    session: TopSession,
+    options: TopOptions,
+    signal: AbortSignal,
+  ) {
     this.stopping = childController(signal)
     this.bindings = bindingsFor(options.isReadOnly)
     this.app = new App(session, options, {
@@ -113,6 +117,7 @@ class Loop {
 }
 
 /** Takes the screen until the user quits or the signal aborts, and gives it back whatever happens. */
-export function runTop(session: TopSession, options: TopOptions, signal: AbortSignal): Promise<void> {
-  return new Loop(session, options, signal).run()
+export async function runTop(session: TopSession, options: TopOptions, signal: AbortSignal): Promise<void> {
+  const {Screen} = await import('./screen.js')
+  return new Loop(new Screen(), session, options, signal).run()
 }

@@ -1,0 +1,28 @@
+import {readFileSync} from 'node:fs'
+import {join} from 'node:path'
+import {type Command, ModuleLoader, Plugin} from '@oclif/core'
+
+/**
+ * Our commands, as oclif.manifest.json lists them. oclif's own loading searches for the package, reads
+ * through the thread pool and starts a collator to sort: together, as long as Node takes to start.
+ */
+export class ManifestPlugin extends Plugin {
+  constructor(root: string) {
+    super({root, isRoot: true})
+    const read = (file: string): string => readFileSync(join(root, file), 'utf8')
+    this.root = root
+    this.pjson = JSON.parse(read('package.json'))
+    this.manifest = JSON.parse(read('oclif.manifest.json'))
+    const {name, version} = this.pjson
+    Object.assign(this, {name, alias: name, version, type: 'core', hooks: {}, isRoot: true, valid: true})
+    this.commands = Object.values(this.manifest.commands).map((command) => ({
+      ...command,
+      load: () => this.loadCommand(command),
+    }))
+  }
+
+  private async loadCommand(command: Command.Cached): Promise<Command.Class> {
+    const {module} = await ModuleLoader.loadWithDataFromManifest<{default: Command.Class}>(command, this.root)
+    return Object.assign(module.default, {id: command.id, plugin: this})
+  }
+}
