@@ -94,7 +94,7 @@ export class ApiServer {
   ) {
     const {tunnel, dial = dialDirectly, env = process.env} = options
     const proxy = tunnel ? undefined : proxyFor(endpoint, env)
-    this.dial = tunnel ?? (proxy ? throughProxy(proxy, dial) : dial)
+    this.dial = tunnel ?? (proxy ? throughProxy(proxy, dial, endpoint) : dial)
     this.route = tunnel ? 'tunnel' : proxy ? 'proxy' : 'direct'
     this.credentials = options.credentials ?? new Credentials(endpoint, this.closing.signal)
     this.limits = options.isDistrusted ? NARROW_LIMITS : WIDE_LIMITS
@@ -104,6 +104,11 @@ export class ApiServer {
 
   get closed(): AbortSignal {
     return this.closing.signal
+  }
+
+  /** Whether more requests wait for their turn than can be sent next. */
+  get isCongested(): boolean {
+    return this.throttle.isCongested
   }
 
   /** The time by the server's own clock, from its last reply. */

@@ -1,10 +1,10 @@
-import {readFile} from 'node:fs/promises'
 import type {OutgoingHttpHeaders} from 'node:http'
-import {explain} from '../model/failure.js'
 import {Sensitive} from '../model/sensitive.js'
-import type {ClientCertificate, Endpoint, Identity, Impersonation} from './endpoint.js'
+import type {ClientCertificate, Endpoint, Impersonation, IssuedCredential} from './endpoint.js'
 import {KubeconfigError} from './errors.js'
-import {type IssuedCredential, runExecPlugin} from './exec-plugin.js'
+import {runExecPlugin} from './exec-plugin.js'
+import {readTextFile, Unusable} from './kubeconfig/files.js'
+import {Login} from './logins.js'
 
 const TOKEN_FILE_REREAD_MS = 60_000
 
@@ -15,39 +15,19 @@ export interface Proof {
   readonly expiresAt?: number
 }
 
-async function readTokenFile(path: string): Promise<IssuedCredential> {
-  const token = await readFile(path, 'utf8').catch((error: NodeJS.ErrnoException) => {
-    const cause = `The token file ${path} cannot be read (${error.code}).`
-    throw new KubeconfigError('bad-kubeconfig', cause, 'Check tokenFile in the kubeconfig.')
-  })
-  return {token: Sensitive.of(token.trim()), expiresAt: Date.now() + TOKEN_FILE_REREAD_MS}
-}
-
-function oidcIssuer(settings: NonNullable<Identity['oidc']>): () => Promise<IssuedCredential> {
-  // The library keeps refreshed tokens in this object.
-  const config = Object.fromEntries(
-    Object.entries(settings).map(([name, value]) => [name, value.revealText()]),
-  )
-  return async () => {
-    const {OpenIDConnectAuth} = await import('@kubernetes/client-node/dist/oidc_auth.js')
-    try {
-      const user = {name: 'oidc', authProvider: {name: 'oidc', config}}
-      await new OpenIDConnectAuth().applyAuthentication(user, {headers: {}})
-      const token = config['id-token'] ?? ''
-      return {token: Sensitive.of(token), expiresAt: OpenIDConnectAuth.expirationFromToken(token) * 1000}
-    } catch (error) {
-      const cause = `The OIDC token cannot be renewed (${error instanceof SyntaxError ? 'malformed' : explain(error)}).`
-      throw new KubeconfigError('bad-kubeconfig', cause, 'Log in again.')
-    }
+/** As in kubectl, the token from before stands in while the file is missing or empty, as in mid-rotation. */
+function readTokenFile(path: string, before: Sensitive | undefined): IssuedCredential {
+  const expiresAt = Date.now() + TOKEN_FILE_REREAD_MS
+  try {
+    const token = readTextFile(path).trim()
+    if (token === '') throw new Unusable('is empty')
+    return {token: Sensitive.of(token), expiresAt}
+  } catch (error) {
+    if (!(error instanceof Unusable)) throw error
+    if (before) return {token: before, expiresAt}
+    const next = error.next ?? 'Check tokenFile in the kubeconfig.'
+    throw new KubeconfigError('bad-kubeconfig', `The token file ${path} ${error.message}.`, next)
   }
-}
-
-function issuerOf(identity: Identity, signal: AbortSignal): (() => Promise<IssuedCredential>) | undefined {
-  const {tokenFile, token, basic, certificate, exec, oidc} = identity
-  if (tokenFile) return () => readTokenFile(tokenFile)
-  if (token || basic) return undefined
-  if (exec && !certificate) return () => runExecPlugin(exec, signal)
-  return oidc && oidcIssuer(oidc)
 }
 
 /** Go reads a header's bytes as UTF-8; Node writes one byte for each character. */
@@ -58,11 +38,16 @@ function headerValue(text: string, what: string): string {
   return Buffer.from(text).toString('latin1')
 }
 
+/** The server unescapes it, and `encodeURIComponent` leaves brackets that no header's name may hold. */
+function headerName(text: string): string {
+  return encodeURIComponent(text).replaceAll('(', '%28').replaceAll(')', '%29').toLowerCase()
+}
+
 function impersonationHeaders(as: Impersonation | undefined): OutgoingHttpHeaders {
   if (!as?.user) return {}
   const value = (text: string): string => headerValue(text, 'A name to impersonate')
   const extra = Object.entries(as.extra).map(([name, values]) => [
-    `impersonate-extra-${encodeURIComponent(name).toLowerCase()}`,
+    `impersonate-extra-${headerName(name)}`,
     values.map(value),
   ])
   return {
@@ -75,15 +60,19 @@ function impersonationHeaders(as: Impersonation | undefined): OutgoingHttpHeader
 
 /** One server's credentials: fetched once for all requests, and again when they expire or are rejected. */
 export class Credentials {
-  private readonly issue: (() => Promise<IssuedCredential>) | undefined
+  private readonly login?: Login
+  private issued?: IssuedCredential
   private current?: Proof
   private fetching?: Promise<Proof>
 
   constructor(
     private readonly endpoint: Endpoint,
-    closed: AbortSignal,
+    private readonly closed: AbortSignal,
   ) {
-    this.issue = issuerOf(endpoint.identity, closed)
+    const {tokenFile, token, basic, certificate, exec, oidc} = endpoint.identity
+    // As in kubectl, a plugin runs only where nothing else is given.
+    const settings = tokenFile || token || basic ? undefined : (oidc ?? (certificate ? undefined : exec))
+    this.login = settings && Login.for(settings)
   }
 
   async proof(): Promise<Proof> {
@@ -96,17 +85,30 @@ export class Credentials {
 
   /** Says whether asking again could give a better proof than the one that was rejected. */
   reject(proof: Proof): boolean {
-    if (this.issue && this.current === proof) this.current = undefined
-    return this.issue !== undefined
+    const isRenewable = Boolean(this.login || this.endpoint.identity.tokenFile)
+    if (isRenewable && this.current === proof) {
+      this.current = undefined
+      this.login?.forget(this.issued)
+    }
+    return isRenewable
+  }
+
+  private async issue(): Promise<IssuedCredential | undefined> {
+    const {closed} = this
+    const {tokenFile, token, exec, oidc} = this.endpoint.identity
+    if (tokenFile) return readTokenFile(tokenFile, this.issued?.token ?? token)
+    if (oidc)
+      return this.login?.credential(
+        async () => (await import('./oidc.js')).oidcCredential(oidc, closed),
+        closed,
+      )
+    return exec && this.login?.credential(() => runExecPlugin(exec, closed), closed)
   }
 
   private async fetch(): Promise<Proof> {
     const {identity, impersonation} = this.endpoint
-    const {
-      token = identity.token,
-      certificate = identity.certificate,
-      expiresAt,
-    } = (await this.issue?.()) ?? {}
+    this.issued = await this.issue()
+    const {token = identity.token, certificate = identity.certificate, expiresAt} = this.issued ?? {}
     const headers = impersonationHeaders(impersonation)
     if (token) headers.authorization = `Bearer ${headerValue(token.revealText(), 'The token')}`
     else if (identity.basic) headers.authorization = `Basic ${identity.basic.revealBase64()}`

@@ -16,6 +16,22 @@ export interface ClientCertificate {
   readonly key: Sensitive
 }
 
+/** A user's `auth-provider` named `oidc`. */
+export interface OidcLogin {
+  readonly settings: Readonly<Record<string, Sensitive>>
+  /** The issuer's certificate authority. */
+  readonly ca?: Buffer
+  /** The kubeconfig and its user, where renewed tokens are saved. */
+  readonly file: string
+  readonly user: string
+}
+
+export interface IssuedCredential {
+  readonly token?: Sensitive
+  readonly certificate?: ClientCertificate
+  readonly expiresAt?: number
+}
+
 export interface Identity {
   readonly token?: Sensitive
   readonly tokenFile?: string
@@ -23,7 +39,7 @@ export interface Identity {
   readonly basic?: Sensitive
   readonly certificate?: ClientCertificate
   readonly exec?: ExecPlugin
-  readonly oidc?: Readonly<Record<string, Sensitive>>
+  readonly oidc?: OidcLogin
 }
 
 export interface Impersonation {
@@ -53,7 +69,12 @@ export interface HostPort {
   readonly port: number
 }
 
-const DEFAULT_PORTS: Readonly<Record<string, number>> = {'https:': 443, 'http:': 80, 'socks5:': 1080}
+const DEFAULT_PORTS: Readonly<Record<string, number>> = {
+  'https:': 443,
+  'http:': 80,
+  'socks5:': 1080,
+  'socks5h:': 1080,
+}
 
 export function hostPortOf(url: URL): HostPort {
   return {host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port || DEFAULT_PORTS[url.protocol])}

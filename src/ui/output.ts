@@ -1,4 +1,5 @@
 import yaml from 'js-yaml'
+import {loginTerminal} from '../kube/login-terminal.js'
 import {Failure} from '../model/failure.js'
 import {coloured, type Paint, plain, type Tone} from './style.js'
 import {type Column, renderTable} from './table.js'
@@ -30,6 +31,8 @@ export class Output {
   private status?: {text: () => string; readonly timer: NodeJS.Timeout}
   private isStatusDrawn = false
   private frame = 0
+  /** Login plugins that are running. The spinner would erase what they ask. */
+  private logins = 0
   private questions: Promise<unknown> = Promise.resolve()
   /** Lines that came while a question was waiting for its answer. */
   private heldBack?: (() => void)[]
@@ -37,6 +40,11 @@ export class Output {
   constructor(readonly streams: Streams) {
     this.paint = this.isFancy(streams.stdout) ? coloured : plain
     this.paintAside = this.isFancy(streams.stderr) ? coloured : plain
+    if (!this.isFancy(streams.stderr)) return
+    loginTerminal.subscribe((hasStarted) => {
+      this.logins += hasStarted ? 1 : -1
+      this.eraseStatus()
+    })
   }
 
   /** The terminal's width, if results go to one. */
@@ -126,7 +134,7 @@ export class Output {
   }
 
   private drawStatus(): void {
-    if (!this.status || this.heldBack) return
+    if (!this.status || this.heldBack || this.logins > 0) return
     const {stderr} = this.streams
     const text = truncate(oneLine(this.status.text()), (stderr.columns || 80) - 3)
     stderr.write(

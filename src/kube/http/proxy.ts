@@ -1,12 +1,16 @@
 import {once} from 'node:events'
 import http from 'node:http'
 import net from 'node:net'
+import {unescape as unescapeUrl} from 'node:querystring'
 import type {Duplex} from 'node:stream'
 import tls from 'node:tls'
 import {onAbort} from '../abort.js'
 import {type Endpoint, type HostPort, hostPortOf, hostPortText} from '../endpoint.js'
 import {KubeconfigError, NetworkError} from '../errors.js'
 import {type Dialer, opened} from './dial.js'
+
+/** As in kubectl, an HTTPS proxy is held to the trust of the server behind it. */
+type Trust = Pick<Endpoint, 'ca' | 'insecure'>
 
 function inRange(host: string, range: string): boolean {
   const [base = '', bits] = range.split('/')
@@ -42,18 +46,23 @@ export function proxyFor(endpoint: Endpoint, env: NodeJS.ProcessEnv): URL | unde
     .split(',')
   if (!proxy || exemptions.some((entry) => exempts(entry.trim(), hostPortOf(server)))) return undefined
   const url = URL.parse(proxy.includes('://') ? proxy : `http://${proxy}`)
-  if (!url)
-    throw new KubeconfigError('bad-kubeconfig', `${variable} is not a URL.`, 'Correct it, or unset it.')
+  if (!url?.hostname || !/^(https?|socks5h?):$/.test(url.protocol))
+    throw new KubeconfigError(
+      'bad-kubeconfig',
+      `${variable} is not an http, https or socks5 URL.`,
+      'Correct it, or unset it.',
+    )
   return url
 }
 
 function loginOf({username, password}: URL): {userId: string; password: string} | undefined {
-  return username ? {userId: decodeURIComponent(username), password: decodeURIComponent(password)} : undefined
+  return username ? {userId: unescapeUrl(username), password: unescapeUrl(password)} : undefined
 }
 
 async function httpConnect(
   socket: Duplex,
   proxy: URL,
+  {ca, insecure}: Trust,
   address: HostPort,
   signal: AbortSignal,
 ): Promise<Duplex> {
@@ -61,7 +70,13 @@ async function httpConnect(
   const stream =
     proxy.protocol === 'https:'
       ? await opened(
-          tls.connect({socket, host, servername: net.isIP(host) ? undefined : host}),
+          tls.connect({
+            socket,
+            host,
+            servername: net.isIP(host) ? undefined : host,
+            ca,
+            rejectUnauthorized: !insecure,
+          }),
           'secureConnect',
           signal,
         )
@@ -81,8 +96,9 @@ async function httpConnect(
 }
 
 async function socksConnect(socket: Duplex, proxy: URL, destination: HostPort): Promise<Duplex> {
-  const {SocksClient} = await import('socks')
-  const established = await SocksClient.createConnection({
+  // Once bundled, a CommonJS package that is loaded late has only a default export.
+  const {default: socks} = await import('socks')
+  const established = await socks.SocksClient.createConnection({
     command: 'connect',
     destination,
     proxy: {...hostPortOf(proxy), type: 5, ...loginOf(proxy)},
@@ -91,7 +107,7 @@ async function socksConnect(socket: Duplex, proxy: URL, destination: HostPort): 
   return established.socket
 }
 
-export function throughProxy(proxy: URL, dial: Dialer): Dialer {
+export function throughProxy(proxy: URL, dial: Dialer, trust: Trust = {}): Dialer {
   return async (address, signal) => {
     let socket: Duplex | undefined
     const stopListening = onAbort(signal, () => socket?.destroy())
@@ -100,7 +116,7 @@ export function throughProxy(proxy: URL, dial: Dialer): Dialer {
       const isSocks = proxy.protocol.startsWith('socks5')
       return await (isSocks
         ? socksConnect(socket, proxy, address)
-        : httpConnect(socket, proxy, address, signal))
+        : httpConnect(socket, proxy, trust, address, signal))
     } catch (error) {
       socket?.destroy()
       signal.throwIfAborted()

@@ -1,18 +1,25 @@
-import yaml from 'js-yaml'
-import {Failure} from '../../model/failure.js'
 import {isRecord} from '../../model/object.js'
-import {decodeText} from '../../model/text.js'
+import {readAsKubectl} from '../../model/yaml/kubectl.js'
+import {UnreadableYaml, upTo} from '../../model/yaml/load.js'
+import {MOST_FILE_BYTES, Unusable} from './files.js'
 
-/** A kubeconfig cannot be used. The message follows the words "The kubeconfig …", and quotes no value. */
-export class Unusable extends Failure {}
+export {Unusable}
+
+/** Where a mapping stands. */
+interface Home {
+  /** The folder that relative paths start from. */
+  readonly folder: string
+  readonly file?: string
+  /** The name of its cluster, user or context. */
+  readonly entry?: string
+}
 
 /** One mapping of a kubeconfig, read field by field so that a wrong type is named. */
 export class Fields {
   constructor(
     private readonly values: Readonly<Record<string, unknown>>,
     readonly path: string,
-    /** The folder that relative paths start from. */
-    readonly folder: string,
+    readonly home: Home,
   ) {}
 
   has(name: string): boolean {
@@ -28,23 +35,21 @@ export class Fields {
   }
 
   text(name: string): string | undefined {
-    const value = this.values[name] ?? ''
-    if (typeof value === 'object') throw this.wrongType(name, 'text')
-    return String(value) || undefined
+    return this.asText(this.values[name], name) || undefined
   }
 
   flag(name: string): boolean {
-    const value = this.text(name) ?? 'false'
-    if (!/^(true|false|yes|no|on|off|y|n)$/i.test(value)) throw this.wrongType(name, 'true or false')
-    return /^(true|yes|on|y)$/i.test(value)
+    const value = this.values[name] ?? false
+    if (typeof value !== 'boolean') throw this.wrongType(name, 'true or false')
+    return value
   }
 
   texts(name: string): string[] {
-    return this.list(name).map(String)
+    return this.list(name).map((item, index) => this.asText(item, `${name}[${index}]`))
   }
 
-  child(name: string): Fields {
-    return this.mapping(this.values[name], name)
+  child(name: string, home = this.home): Fields {
+    return this.mapping(this.values[name], name, home)
   }
 
   children(name: string): Fields[] {
@@ -54,15 +59,21 @@ export class Fields {
   /** The same fields with some replaced. Those given as `undefined` stay. */
   with(overrides: Readonly<Record<string, unknown>>): Fields {
     const given = Object.entries(overrides).filter(([, value]) => value !== undefined)
-    return new Fields({...this.values, ...Object.fromEntries(given)}, this.path, this.folder)
+    return new Fields({...this.values, ...Object.fromEntries(given)}, this.path, this.home)
   }
 
   only(names: readonly string[]): Fields {
     return new Fields(
       Object.fromEntries(names.map((name) => [name, this.values[name]])),
       this.path,
-      this.folder,
+      this.home,
     )
+  }
+
+  /** YAML has already made 83 of a bare `0123`, so as in kubectl a number is no text. */
+  private asText(value: unknown, name: string): string {
+    if (value === undefined || value === null || typeof value === 'string') return value ?? ''
+    throw this.wrongType(name, 'text', typeof value === 'object' ? undefined : 'Put it in quotes.')
   }
 
   private list(name: string): unknown[] {
@@ -71,14 +82,14 @@ export class Fields {
     return value
   }
 
-  private mapping(value: unknown, name: string): Fields {
+  private mapping(value: unknown, name: string, home = this.home): Fields {
     const mapping = value ?? {}
     if (!isRecord(mapping)) throw this.wrongType(name, 'a mapping')
-    return new Fields(mapping, `${this.path}${name}.`, this.folder)
+    return new Fields(mapping, `${this.path}${name}.`, home)
   }
 
-  private wrongType(name: string, expected: string): Unusable {
-    return new Unusable(`has a ${this.path}${name} that is not ${expected}`)
+  private wrongType(name: string, expected: string, next?: string): Unusable {
+    return new Unusable(`has a ${this.path}${name} that is not ${expected}`, next)
   }
 }
 
@@ -89,23 +100,32 @@ export interface Kubeconfig {
   readonly contexts: ReadonlyMap<string, Fields>
 }
 
-function parseYaml(bytes: Buffer): unknown {
+/** The first document, which is all that kubectl reads. */
+export function parseYaml(text: string, mostBytes = MOST_FILE_BYTES): unknown {
   try {
-    return yaml.loadAll(decodeText(bytes), null, {json: true}).find((document) => document !== null)
+    return readAsKubectl(text, upTo(mostBytes))[0]
   } catch (error) {
-    // The library's message quotes the lines around the fault, which may be keys or tokens.
-    const line = error instanceof yaml.YAMLException && error.mark ? ` at line ${error.mark.line + 1}` : ''
-    throw new Unusable(`is not valid YAML${line}`)
+    if (!(error instanceof UnreadableYaml)) throw error
+    const line = error.line === undefined ? '' : ` at line ${error.line + 1}`
+    throw new Unusable(`is not valid YAML${line} (${error.message.replace('broken YAML: ', '')})`)
   }
 }
 
-export function parseKubeconfig(bytes: Buffer, folder = ''): Kubeconfig {
-  const document = parseYaml(bytes) ?? {}
+export function parseKubeconfig(text: string, home: Home, mostBytes?: number): Kubeconfig {
+  const document = parseYaml(text, mostBytes) ?? {}
   if (!isRecord(document)) throw new Unusable('is not a YAML mapping')
-  const root = new Fields(document, '', folder)
+  const root = new Fields(document, '', home)
   if ((root.text('kind') ?? 'Config') !== 'Config') throw new Unusable('is not of kind Config')
-  const named = (list: string, body: string): Map<string, Fields> =>
-    new Map(root.children(list).map((entry) => [entry.text('name') ?? '', entry.child(body)]))
+  if ((root.text('apiVersion') ?? 'v1') !== 'v1') throw new Unusable('is not of apiVersion v1')
+  const named = (list: string, body: string): Map<string, Fields> => {
+    const entries = new Map<string, Fields>()
+    for (const item of root.children(list)) {
+      const entry = item.text('name') ?? ''
+      if (entries.has(entry)) throw new Unusable(`has two ${list} named "${entry}"`, 'Rename or remove one.')
+      entries.set(entry, item.child(body, {...home, entry}))
+    }
+    return entries
+  }
   return {
     currentContext: root.text('current-context'),
     clusters: named('clusters', 'cluster'),
@@ -139,7 +159,7 @@ export interface SelectedEntries {
   readonly user: Fields
 }
 
-const NOTHING = new Fields({}, '', '')
+const NOTHING = new Fields({}, '', {folder: ''})
 
 export function selectEntries(config: Kubeconfig, selection: Selection = {}): SelectedEntries {
   const entry = (kind: string, entries: ReadonlyMap<string, Fields>, name: string | undefined): Fields => {

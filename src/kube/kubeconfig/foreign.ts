@@ -2,6 +2,7 @@ import type {Sensitive} from '../../model/sensitive.js'
 import type {Endpoint} from '../endpoint.js'
 import {KubeconfigError} from '../errors.js'
 import {type Fields, parseKubeconfig, selectEntries, Unusable} from './document.js'
+import {textOf} from './files.js'
 import {toEndpoint} from './to-endpoint.js'
 
 const ALLOWED_CLUSTER_FIELDS = [
@@ -23,6 +24,9 @@ const ALLOWED_USER_FIELDS = [
   'as-groups',
   'as-user-extra',
 ]
+
+/** With aliases written out. A Secret holds 1 MiB. */
+const MOST_BYTES = 8 * 2 ** 20
 
 const RUNS_A_PROGRAM = ['exec', 'auth-provider']
 const READS_A_FILE = ['tokenFile', 'client-certificate', 'client-key', 'certificate-authority']
@@ -49,7 +53,7 @@ function refuseUnsafe(entries: readonly Fields[], origin: string): void {
  */
 export function readForeignKubeconfig(content: Sensitive, origin: string): ForeignKubeconfig {
   try {
-    const config = parseKubeconfig(content.revealBytes())
+    const config = parseKubeconfig(textOf(content.revealBytes()), {folder: ''}, MOST_BYTES)
     const soleContext = config.contexts.size === 1 ? [...config.contexts.keys()][0] : undefined
     const {context, namespace, cluster, user} = selectEntries(config, {
       context: config.currentContext ?? soleContext,

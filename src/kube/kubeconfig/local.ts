@@ -1,4 +1,4 @@
-import {existsSync, readFileSync} from 'node:fs'
+import {existsSync} from 'node:fs'
 import {homedir} from 'node:os'
 import {delimiter, dirname, join, resolve} from 'node:path'
 import {Exit} from '../../model/failure.js'
@@ -14,6 +14,7 @@ import {
   selectEntries,
   Unusable,
 } from './document.js'
+import {readTextFile} from './files.js'
 import {toEndpoint} from './to-endpoint.js'
 
 /** kubectl's connection flags. */
@@ -51,6 +52,13 @@ export function isInCluster({env, serviceAccountFolder = SERVICE_ACCOUNT_FOLDER}
   return hasAddress && existsSync(join(serviceAccountFolder, 'token'))
 }
 
+/** As in kubectl, it also stands in where the context of a kubeconfig names none. */
+function podNamespace(surroundings: Surroundings): string | undefined {
+  if (!isInCluster(surroundings)) return undefined
+  const file = join(surroundings.serviceAccountFolder ?? SERVICE_ACCOUNT_FOLDER, 'namespace')
+  return surroundings.env.POD_NAMESPACE || (existsSync(file) ? readTextFile(file).trim() : undefined)
+}
+
 function inClusterEntries({
   env,
   serviceAccountFolder: folder = SERVICE_ACCOUNT_FOLDER,
@@ -59,13 +67,10 @@ function inClusterEntries({
     host: env.KUBERNETES_SERVICE_HOST ?? '',
     port: Number(env.KUBERNETES_SERVICE_PORT),
   })
-  const namespaceFile = join(folder, 'namespace')
   return {
     context: 'in-cluster',
-    namespace:
-      env.POD_NAMESPACE || (existsSync(namespaceFile) ? readFileSync(namespaceFile, 'utf8').trim() : ''),
-    cluster: new Fields({server, 'certificate-authority': 'ca.crt'}, '', folder),
-    user: new Fields({tokenFile: 'token'}, '', folder),
+    cluster: new Fields({server, 'certificate-authority': 'ca.crt'}, '', {folder}),
+    user: new Fields({tokenFile: 'token'}, '', {folder}),
   }
 }
 
@@ -88,16 +93,8 @@ function naming<T>(paths: readonly string[], read: () => T): T {
 }
 
 function readKubeconfig(path: string): Kubeconfig {
-  let bytes: Buffer
-  try {
-    bytes = readFileSync(path)
-  } catch (error) {
-    const code = (error as NodeJS.ErrnoException).code
-    throw new Unusable(
-      code === 'ENOENT' ? 'does not exist' : code === 'EISDIR' ? 'is a folder' : `cannot be read (${code})`,
-    )
-  }
-  return parseKubeconfig(bytes, dirname(resolve(path)))
+  const file = resolve(path)
+  return parseKubeconfig(readTextFile(file), {file, folder: dirname(file)})
 }
 
 /** The user's kubeconfig files, merged. Only one named by `--kubeconfig` has to exist. */
@@ -159,7 +156,7 @@ export function resolveKubeconfig(
         )
       }
     }
-    const namespace = options.namespace || entries.namespace || 'default'
+    const namespace = options.namespace || entries.namespace || podNamespace(surroundings) || 'default'
     return {endpoint: withFlags(entries, options), context: entries.context, namespace}
   })
 }

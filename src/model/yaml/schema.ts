@@ -41,6 +41,9 @@ function scalar(tag: string, read: (text: string) => unknown): yaml.Type {
 
 let merges = 0
 
+/** For writing: it quotes whatever kubectl would not read as text. */
+export const QUOTING_SCHEMA = yaml.DEFAULT_SCHEMA.extend({implicit: [scalar('plain', plainScalar)]})
+
 /** YAML as kubectl reads it: YAML 1.1's booleans and octals, with dates and `1:30` left as text. */
 export const KUBECTL_SCHEMA = yaml.FAILSAFE_SCHEMA.extend({
   implicit: [

@@ -98,7 +98,10 @@ describe("the user's kubeconfig", () => {
   })
 
   it.each([
-    ['users:\n- user: {token: hunter2\nx: y', 'is not valid YAML at line 3'],
+    [
+      'users:\n- user: {token: hunter2\nx: y',
+      'is not valid YAML at line 3 (missed comma between flow collection entries)',
+    ],
     ['- a', 'is not a YAML mapping'],
     ['clusters: 3', 'has a clusters that is not a list'],
     ['', 'has no current context'],
