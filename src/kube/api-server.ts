@@ -106,11 +106,6 @@ export class ApiServer {
     return this.closing.signal
   }
 
-  /** Whether more requests wait for their turn than can be sent next. */
-  get isCongested(): boolean {
-    return this.throttle.isCongested
-  }
-
   /** The time by the server's own clock, from its last reply. */
   get time(): Date | undefined {
     const then = Date.parse(this.heardDate ?? '')

@@ -7,6 +7,8 @@ export interface ExecPlugin {
   readonly env: Readonly<Record<string, Sensitive>>
   readonly installHint?: string
   readonly interactiveMode: string
+  /** For tab completion: it gets no terminal, its words are dropped, and all that it started ends with it. */
+  readonly isUnattended?: boolean
   /** What the plugin is told about the cluster, where it asks for that. */
   readonly cluster?: Readonly<Record<string, unknown>>
 }

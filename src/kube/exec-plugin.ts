@@ -1,4 +1,4 @@
-import {spawn} from 'node:child_process'
+import {type ChildProcess, spawn} from 'node:child_process'
 import {channel} from 'node:diagnostics_channel'
 import {once} from 'node:events'
 import type {Readable} from 'node:stream'
@@ -75,11 +75,19 @@ function parseCredential(output: Buffer, plugin: ExecPlugin): IssuedCredential {
   }
 }
 
+function killGroup(child: ChildProcess): void {
+  try {
+    if (child.pid) process.kill(-child.pid, 'SIGKILL')
+  } catch {
+    child.kill('SIGKILL')
+  }
+}
+
 /** Runs the user's own login plugin, which may talk to them on the terminal. */
 export async function runExecPlugin(plugin: ExecPlugin, signal: AbortSignal): Promise<IssuedCredential> {
   // A full screen holds the terminal in raw mode. It would take the user's keys, and draw over the question.
   const isScreenUp = isatty(0) && process.stdin.isRaw
-  const interactive = plugin.interactiveMode !== 'Never' && isatty(0) && !isScreenUp
+  const interactive = plugin.interactiveMode !== 'Never' && !plugin.isUnattended && isatty(0) && !isScreenUp
   if (plugin.interactiveMode === 'Always' && !interactive) {
     throw failure(
       plugin,
@@ -102,15 +110,17 @@ export async function runExecPlugin(plugin: ExecPlugin, signal: AbortSignal): Pr
       stdio: [
         interactive ? 'inherit' : 'ignore',
         'pipe',
-        isScreenUp || pluginOutput.hasSubscribers ? 'pipe' : 'inherit',
+        plugin.isUnattended ? 'ignore' : isScreenUp || pluginOutput.hasSubscribers ? 'pipe' : 'inherit',
       ],
+      detached: plugin.isUnattended,
+      windowsHide: true,
       signal,
     })
     child.stderr?.setEncoding('utf8').on('data', (said: string) => pluginOutput.publish(said))
     const [output] = await Promise.all([
       readOutput(child.stdout as Readable, plugin),
       once(child, 'close'),
-    ]).finally(() => child.kill())
+    ]).finally(() => (plugin.isUnattended ? killGroup(child) : child.kill()))
     if (child.exitCode !== 0)
       throw failure(plugin, `failed (${child.signalCode ?? `exit code ${child.exitCode}`})`)
     return parseCredential(output, plugin)

@@ -24,11 +24,6 @@ export class Throttle {
     this.allowed = this.ceiling
   }
 
-  /** As many requests wait as may run, so one more would only take up memory. */
-  get isCongested(): boolean {
-    return this.waiting.size >= this.ceiling
-  }
-
   async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
     await new Promise<void>((start) => {
       this.waiting.add(start)

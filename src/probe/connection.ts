@@ -154,7 +154,7 @@ export class ProbeConnection {
       signal.throwIfAborted()
       socket = await (tunnel
         ? this.take('tunnel', 'tcp', () => unlessAborted(tunnel(address, signal), signal))
-        : (proxy ? throughProxy(proxy, dial) : dial)(address, signal))
+        : (proxy ? throughProxy(proxy, dial, endpoint) : dial)(address, signal))
     } finally {
       endTurn?.()
     }

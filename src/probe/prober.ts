@@ -67,7 +67,8 @@ export class Prober {
       const remembered = await preparation
       signal.throwIfAborted()
       const access = remembered ?? (await this.findAccess(target, deadline))
-      const proof = await this.logIn(access, deadline)
+      const credentials = new Credentials(access.endpoint, deadline.signal)
+      const proof = await this.logIn(access, credentials, deadline)
       const connection = new ProbeConnection(access, proof, this.network, deadline.signal)
       const turns: Turns = {
         tunnel: () => {
@@ -79,7 +80,10 @@ export class Prober {
           return deadline.excusing(this.admission.handshake())
         },
       }
-      return {connection, ...(await this.examine(target, connection, turns, deadline))}
+      const observation = await this.examine(target, connection, turns, deadline)
+      // So that the next probe logs in anew.
+      if (observation.verdict.cause === 'unauthorized') credentials.reject(proof)
+      return {connection, ...observation}
     } finally {
       endDialling()
       deadline.end()
@@ -111,8 +115,7 @@ export class Prober {
     }
   }
 
-  private async logIn({endpoint}: Access, deadline: Deadline): Promise<Proof> {
-    const credentials = new Credentials(endpoint, deadline.signal)
+  private async logIn({endpoint}: Access, credentials: Credentials, deadline: Deadline): Promise<Proof> {
     if (!endpoint.identity.exec && !endpoint.identity.oidc) return credentials.proof()
     deadline.restart(this.options.loginTimeoutMs ?? DEFAULT_REQUEST_TIMEOUT_MS)
     try {
