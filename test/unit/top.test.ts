@@ -2,15 +2,14 @@ import fc from 'fast-check'
 import {describe, expect, test} from 'vitest'
 import {Compactor} from '../../src/fleet/live/compactor.js'
 import {type Row, viewNamed} from '../../src/fleet/live/rows.js'
-import {parseQuantity} from '../../src/fleet/live/usage.js'
 import {WatchLog} from '../../src/fleet/live/watch-log.js'
 import {ApiError} from '../../src/kube/errors.js'
 import {Machines} from '../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../src/model/cluster-ref.js'
+import {parseQuantity} from '../../src/model/quantity.js'
 import {coloured} from '../../src/ui/style.js'
-import {widthOf} from '../../src/ui/terminal-text.js'
+import {fold, truncate, unpainted, widthOf} from '../../src/ui/terminal-text.js'
 import {ageText, columnsOf, sparkline} from '../../src/ui/top/columns.js'
-import {cut, fold, unpainted} from '../../src/ui/top/fitting.js'
 import {Grid} from '../../src/ui/top/grid.js'
 import {RowList} from '../../src/ui/top/row-list.js'
 
@@ -41,7 +40,7 @@ describe('fitting text', () => {
   test('cutting keeps what fits, and marks what does not', () => {
     fc.assert(
       fc.property(text, fc.integer({min: 1, max: 60}), (line, width) => {
-        const kept = cut(line, width)
+        const kept = truncate(line, width)
         expect(widthOf(kept)).toBeLessThanOrEqual(width)
         expect(kept === line).toBe(widthOf(line) <= width)
         expect(line.startsWith(kept.replace(/…$/, ''))).toBe(true)
@@ -121,8 +120,10 @@ test.each([
   ['2Gi', 2 ** 31],
   ['3k', 3000],
   ['1e3', 1000],
-  ['much', 0],
+  
 ])('the quantity %s is %d', (quantity, amount) => expect(parseQuantity(quantity)).toBeCloseTo(amount))
+
+test('what is no quantity has no amount', () => expect(parseQuantity('much')).toBeNaN())
 
 test('ages, sparklines and view names', () => {
   const now = new Date('2025-01-03T00:00:00Z')

@@ -4,6 +4,7 @@ import {CLUSTER_LABEL} from '../../model/cluster-api.js'
 import type {InfraRef} from '../../model/cluster-ref.js'
 import {Failure} from '../../model/failure.js'
 import {type KubeObject, keyText, type ObjectKey} from '../../model/object.js'
+import {parseQuantity} from '../../model/quantity.js'
 import {defineResource} from '../../model/resource.js'
 import {isLabelValue} from '../../model/selector.js'
 import type {Usage} from './rows.js'
@@ -24,19 +25,10 @@ const VM_LABEL = 'vm.kubevirt.io/name'
 /** How often metrics-server itself measures. */
 const POLL_MS = 15_000
 const RETRY_MS = 120_000
-const DECIMAL = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E']
-
-/** A Kubernetes quantity, such as `250m` or `2Gi`. */
-export function parseQuantity(text: string | undefined): number {
-  const [, amount, prefix = '', binary] =
-    /^([\d.]+(?:[eE][-+]?\d+)?)([numkKMGTPE]?)(i?)$/.exec(text ?? '') ?? []
-  const power = DECIMAL.indexOf(prefix === 'K' ? 'k' : prefix) - DECIMAL.indexOf('')
-  return Number(amount) * (binary ? 1024 : 1000) ** power || 0
-}
 
 function usageIn(metrics: Metrics): Usage {
   const total = (what: 'cpu' | 'memory'): number =>
-    (metrics.containers ?? [metrics]).reduce((sum, {usage}) => sum + parseQuantity(usage?.[what]), 0)
+    (metrics.containers ?? [metrics]).reduce((sum, {usage}) => sum + (parseQuantity(usage?.[what]) || 0), 0)
   return {cpuCores: total('cpu'), memoryBytes: total('memory')}
 }
 

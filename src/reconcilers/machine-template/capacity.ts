@@ -4,6 +4,7 @@ import {type Action, patchStatus} from '../../model/action.js'
 import {type KubevirtMachineTemplate, KubevirtMachineTemplates} from '../../model/capk.js'
 import {type Cluster, clusterNameOf} from '../../model/cluster-api.js'
 import {cannotSee, only, type Plan, pauseOf, settled} from '../../model/plan.js'
+import {parseQuantity} from '../../model/quantity.js'
 import type {Known, Seen} from '../../model/seen.js'
 import {getCluster} from '../shared/observe.js'
 import {clusterChanges, membersOf} from '../shared/triggers.js'
@@ -54,20 +55,11 @@ export function planTemplate({subject, cluster, statusFields}: TemplateFacts): T
   return {...only(settled('CapacityReported', message)), capacity: {cpu, memory}}
 }
 
-const UNITS = 'kMGTPE'
-
-/** Upstream writes `4Gi` for `4096Mi`. */
-function amountOf(quantity: string | number | undefined): number {
-  const [, number, unit = '', binary] =
-    /^([\d.]+(?:e[-+]?\d+)?)([mkKMGTPE]?)(i?)$/.exec(String(quantity)) ?? []
-  const power = unit === 'm' ? -1 : unit === '' ? 0 : UNITS.indexOf(unit === 'K' ? 'k' : unit) + 1
-  return Number(number) * (binary ? 1024 : 1000) ** power
-}
-
 export function reportTemplate({subject}: TemplateFacts, {capacity}: TemplatePlan): Action | undefined {
   if (!capacity) return undefined
+  // Upstream writes `4Gi` for `4096Mi`.
   const field = (name: 'cpu' | 'memory'): string | null | undefined =>
-    amountOf(subject.status?.capacity?.[name]) === amountOf(capacity[name])
+    parseQuantity(subject.status?.capacity?.[name]) === parseQuantity(capacity[name])
       ? undefined
       : (capacity[name] ?? null)
   const status = {capacity: {cpu: field('cpu'), memory: field('memory')}}

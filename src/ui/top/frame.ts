@@ -1,10 +1,9 @@
 import {type ClusterRow, HEALTHS, type Row, type Staleness, type Table, VIEWS} from '../../fleet/live/rows.js'
 import {formatDuration} from '../../model/duration.js'
 import type {Paint, Tone} from '../style.js'
-import {oneLine} from '../terminal-text.js'
+import {fold, measure, oneLine, truncate} from '../terminal-text.js'
 import type {App} from './app.js'
 import {ageText, HEALTH_TONES, placeText, scopeText, waitText} from './columns.js'
-import {cut, fold, measure} from './fitting.js'
 import {HEALTH_MARKS} from './grid.js'
 import type {Page} from './page.js'
 import type {Bar, Frame} from './screen.js'
@@ -36,7 +35,7 @@ class Composer {
   frame(): Frame {
     const {columns, rows} = this.size
     if (columns < SMALLEST.columns || rows < SMALLEST.rows)
-      return {columns, rows, header: [], body: [{text: cut('Too small; q quits', columns)}], footer: []}
+      return {columns, rows, header: [], body: [{text: truncate('Too small; q quits', columns)}], footer: []}
     return {columns, rows, ...(this.app.page ? this.pageParts(this.app.page) : this.tableParts())}
   }
 
@@ -91,12 +90,12 @@ class Composer {
   }
 
   private bar(left: string, right = ''): Bar {
-    const kept = cut(right, Math.max(Math.floor(this.width / 3), this.width - measure(left) - 1))
-    return {left: cut(left, this.width - (kept ? measure(kept) + 1 : 0)), right: kept}
+    const kept = truncate(right, Math.max(Math.floor(this.width / 3), this.width - measure(left) - 1))
+    return {left: truncate(left, this.width - (kept ? measure(kept) + 1 : 0)), right: kept}
   }
 
   private note(tone: Tone | undefined, text: string): Bar {
-    return {left: this.paint(tone, cut(oneLine(text.slice(0, LONGEST_NOTE)), this.width))}
+    return {left: this.paint(tone, truncate(oneLine(text.slice(0, LONGEST_NOTE)), this.width))}
   }
 
   private staleBar({since, why}: Staleness): Bar {
@@ -207,7 +206,7 @@ class Composer {
       const typed = [...oneLine(text)].slice(-Math.floor(width / 2)).join('')
       return [
         {
-          left: cut(
+          left: truncate(
             `${options.label}${typed}▏ ${paint('dim', oneLine(matches.slice(0, 30).join(' ')))}`,
             width,
           ),

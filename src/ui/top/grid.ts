@@ -1,8 +1,7 @@
 import type {Health, Row} from '../../fleet/live/rows.js'
 import type {Paint} from '../style.js'
-import {oneLine} from '../terminal-text.js'
+import {measure, oneLine, truncate} from '../terminal-text.js'
 import {HEALTH_TONES, NONE, type TopColumn} from './columns.js'
-import {cut, measure} from './fitting.js'
 import type {RowList} from './row-list.js'
 
 interface GridOptions {
@@ -56,7 +55,7 @@ export class Grid {
     columns.forEach((column, at) => {
       const texts = [titles, ...(at < columns.length - 1 ? cells : [])].map((line) => line[at] ?? '')
       if (!column.isLazy || texts.slice(1).some((text) => text !== NONE)) this.filled.add(column)
-      const widest = Math.max(...texts.map((text) => measure(cut(text, WIDEST_CELL))))
+      const widest = Math.max(...texts.map((text) => measure(truncate(text, WIDEST_CELL))))
       this.widths.set(column, Math.max(widest, this.widths.get(column) ?? 0))
     })
     const shown = this.fit(width - GUTTER)
@@ -121,7 +120,7 @@ export class Grid {
 
 /** Generated names differ at their end, so a name loses its middle. */
 function fitted(text: string, room: number, isName: boolean): string {
-  if (!isName || text.length <= room || measure(text) !== text.length) return cut(text, room)
+  if (!isName || text.length <= room || measure(text) !== text.length) return truncate(text, room)
   const tail = Math.floor(room / 2)
-  return cut(text, room - tail) + text.slice(text.length - tail)
+  return truncate(text, room - tail) + text.slice(text.length - tail)
 }

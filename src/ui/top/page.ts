@@ -1,7 +1,6 @@
 import {explain} from '../../model/failure.js'
 import type {Paint} from '../style.js'
-import {safeLines} from '../terminal-text.js'
-import {fold, unpainted} from './fitting.js'
+import {fold, safeLines, unpainted} from '../terminal-text.js'
 import type {Line} from './grid.js'
 
 interface Question {
