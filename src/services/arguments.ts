@@ -14,6 +14,22 @@ export interface ObjectArgument<Type> {
   readonly name?: string
 }
 
+const SHORT_NAMES: Readonly<Record<string, string[]>> = {
+  Cluster: ['cl'],
+  Machine: ['ma'],
+  MachineDeployment: ['md'],
+  MachinePool: ['mp'],
+}
+
+/** For commands that know their types without asking a server. */
+export function typesOf(resources: readonly Resource[]): (NamedType & {readonly resource: Resource})[] {
+  return [...new Set(resources)].map((resource) => ({
+    ...resource,
+    resource,
+    shortNames: resource.group === CLUSTER_API_GROUP ? SHORT_NAMES[resource.kind] : undefined,
+  }))
+}
+
 /** Finds a type by any letter case of its kind, plural or short name, with or without `.group` or `.version.group`. */
 export function findType<Type extends NamedType>(types: readonly Type[], word: string): Type | undefined {
   const [name = '', ...qualifiers] = word.toLowerCase().split('.')

@@ -42,3 +42,20 @@ export function resolveConnection(request: ConnectionRequest): Connection {
 export function connectionText({context, endpoint}: ResolvedKubeconfig): string {
   return context ? `context "${context}" (${endpoint.server})` : endpoint.server
 }
+
+/** The flags that choose a cluster and an identity, so that a suggested command cannot land on another. Never the token. */
+export function kubectlFlagsOf(request: ConnectionRequest): string[] {
+  const {kubeconfig, context, cluster, user, server, as, asGroups = []} = request
+  const chosen = Object.entries({
+    ...{kubeconfig, context, cluster, user, server, as},
+    'as-uid': request.asUid,
+    'certificate-authority': request.certificateAuthority,
+    'client-certificate': request.clientCertificate,
+    'client-key': request.clientKey,
+    'insecure-skip-tls-verify': request.insecureSkipTlsVerify,
+    'tls-server-name': request.tlsServerName,
+  })
+  return [...chosen, ...asGroups.map((group) => ['as-group', group])].flatMap(([name, value]) =>
+    value ? `--${name}=${value}` : [],
+  )
+}

@@ -9,20 +9,10 @@ import {BadInput, Exit, type ExitCode} from '../model/failure.js'
 import type {ObjectKey} from '../model/object.js'
 import {parseSelector} from '../model/selector.js'
 import {ClusterCache} from '../watch/cluster-cache.js'
-import {parseObjectArguments} from './arguments.js'
-import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
+import {parseObjectArguments, typesOf} from './arguments.js'
+import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnection} from './connection.js'
 
-const SHORT_NAMES: Readonly<Record<string, string>> = {
-  Cluster: 'cl',
-  Machine: 'ma',
-  MachineDeployment: 'md',
-  MachinePool: 'mp',
-}
-const TYPES = Object.entries(DESCRIBED).map(([kind, resource]) => ({
-  ...resource,
-  kind: kind as keyof typeof DESCRIBED,
-  shortNames: [SHORT_NAMES[kind] ?? []].flat(),
-}))
+const TYPES = typesOf(Object.values(DESCRIBED))
 
 export interface DescribeRequest {
   readonly connection: ConnectionRequest
@@ -34,15 +24,6 @@ export interface DescribeRequest {
   readonly infraSecrets: readonly string[]
 }
 
-/** The flags that choose a cluster and an identity, so that a suggested command cannot land on another. Never the token. */
-export function kubectlFlagsOf(request: ConnectionRequest): string[] {
-  const {kubeconfig, context, cluster, user, server, as, asGroups = []} = request
-  const chosen = Object.entries({kubeconfig, context, cluster, user, server, as})
-  return [...chosen, ...asGroups.map((group) => ['as-group', group])].flatMap(([name, value]) =>
-    value ? `--${name}=${value}` : [],
-  )
-}
-
 function focusOf({words, selector}: DescribeRequest, {scope}: Connection): Focus {
   const hint = `Write TYPE/NAME, with one of ${TYPES.map(({kind}) => kind.toLowerCase()).join(', ')}.`
   const [target, ...more] = parseObjectArguments(words, TYPES, hint)
@@ -51,13 +32,18 @@ function focusOf({words, selector}: DescribeRequest, {scope}: Connection): Focus
       'Only one object can be described at a time.',
       'Name one, or none for the whole namespace.',
     )
+  if (selector !== undefined && target && target.type.kind !== 'Cluster' && target.name === undefined)
+    throw new BadInput(
+      `A selector chooses Clusters, not ${target.type.kind}s.`,
+      `Leave out "${words[0]}" to select Clusters.`,
+    )
   if (target?.name === undefined)
     return {kind: 'Namespace', namespace: scope, selector: selector ? parseSelector(selector) : undefined}
   if (selector !== undefined)
     throw new BadInput('A selector cannot be combined with a name.', 'Leave out one of them.')
   if (scope === undefined)
     throw new BadInput('An object cannot be named across all namespaces.', 'Use -n in place of -A.')
-  return {kind: target.type.kind, namespace: scope, name: target.name}
+  return {kind: target.type.kind as keyof typeof DESCRIBED, namespace: scope, name: target.name}
 }
 
 function secretKeyOf(text: string, ownNamespace: string): ObjectKey {

@@ -3,13 +3,14 @@ import {describeFleet, type Focus} from '../fleet/describe.js'
 import {KubeadmControlPlanes, MachineDeployments} from '../fleet/kinds.js'
 import type {ObjectRow} from '../fleet/live/rows.js'
 import {KINDS_OF} from '../fleet/live/tables.js'
+import {Commands} from '../fleet/next-command.js'
 import type {Description} from '../fleet/tree.js'
 import {CLUSTER_LABEL, Clusters, CONTROL_PLANE_LABEL, Machines} from '../model/cluster-api.js'
 import {Failure} from '../model/failure.js'
 import {maskSecrets} from '../model/masking.js'
 import {type KubeObject, keyText} from '../model/object.js'
 import {qualifiedName, type Resource, slim} from '../model/resource.js'
-import type {ConnectionRequest} from './connection.js'
+import {type ConnectionRequest, kubectlFlagsOf} from './connection.js'
 import type {Item} from './reconcile/report.js'
 import type {ReconcileListener, ReconcileRequest} from './reconcile/request.js'
 import {reconcile} from './reconcile/run.js'
@@ -38,7 +39,7 @@ export class RowActions {
     return describeFleet(session.fleet.cache, {kind: focus.kind, namespace, name: focus.name} as Focus, {
       signal,
       patienceMs: session.request.timeoutMs,
-      kubectlFlags: this.kubectlFlags(),
+      kubectlFlags: kubectlFlagsOf(this.connection),
     })
   }
 
@@ -66,14 +67,8 @@ export class RowActions {
   get command(): string {
     const {objects, selector} = this.targets()
     const selection = selector ? ['-l', selector] : []
-    return [
-      'kubectl capk reconcile',
-      ...objects,
-      ...selection,
-      '-n',
-      this.row.namespace,
-      ...this.kubectlFlags(),
-    ].join(' ')
+    const commands = new Commands(kubectlFlagsOf(this.connection))
+    return commands.kubectl('capk', 'reconcile', ...objects, ...selection, '-n', this.row.namespace ?? '')
   }
 
   /** No reconciler of ours looks after a deployment or a control plane, so these stand for their machines. */
@@ -86,10 +81,5 @@ export class RowActions {
     if (resource === MachineDeployments) return membersBy(`${DEPLOYMENT_LABEL}=${row.name}`)
     if (resource === KubeadmControlPlanes) return membersBy(CONTROL_PLANE_LABEL)
     return {objects: [`${row.kind.toLowerCase()}/${row.name}`], selector: undefined}
-  }
-
-  private kubectlFlags(): string[] {
-    const {kubeconfig, context} = this.session.request
-    return [...(kubeconfig ? ['--kubeconfig', kubeconfig] : []), ...(context ? ['--context', context] : [])]
   }
 }

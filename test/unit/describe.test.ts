@@ -5,7 +5,7 @@ import {Commands} from '../../src/fleet/next-command.js'
 import {nearMatchWait} from '../../src/fleet/node-wait.js'
 import {Nodes} from '../../src/model/core.js'
 import {absent, present, unknown} from '../../src/model/seen.js'
-import {kubectlFlagsOf} from '../../src/services/describe.js'
+import {kubectlFlagsOf} from '../../src/services/connection.js'
 import {descriptionLines} from '../../src/ui/describe-lines.js'
 import {widthOf} from '../../src/ui/terminal-text.js'
 
@@ -148,6 +148,23 @@ test('a suggested command keeps the context, leaves out the token and quotes nam
   expect(commands.on({cluster: workload, resource: Nodes, key: {name: "it's $HOME"}}, 'describe')).toBe(
     `kubectl describe 'nodes/it'\\''s $HOME' --kubeconfig <(kubectl get secret/blue-kubeconfig -n a -o 'go-template={{.data.value|base64decode}}' '--context=my prod')`,
   )
+})
+
+test('a suggested command can connect as its user did', () => {
+  const request = {
+    server: 'https://localhost:1',
+    certificateAuthority: 'ca',
+    clientKey: 'key',
+    asUid: '7',
+    insecureSkipTlsVerify: false,
+    env: {},
+  }
+  expect(kubectlFlagsOf(request)).toEqual([
+    '--server=https://localhost:1',
+    '--as-uid=7',
+    '--certificate-authority=ca',
+    '--client-key=key',
+  ])
 })
 
 describe('the lines', () => {

@@ -1,23 +1,12 @@
 import type {Reconciler} from '../../engine/reconciler.js'
-import {KubevirtClusters, KubevirtMachines, KubevirtMachineTemplates} from '../../model/capk.js'
-import {Clusters, MachinePools, Machines} from '../../model/cluster-api.js'
+import {KubevirtClusters, KubevirtMachines} from '../../model/capk.js'
+import {Clusters, Machines} from '../../model/cluster-api.js'
 import {BadInput} from '../../model/failure.js'
 import type {Resource} from '../../model/resource.js'
 import {parseSelector, type Selector} from '../../model/selector.js'
 import {RECONCILERS} from '../../reconcilers/index.js'
-import {parseObjectArguments} from '../arguments.js'
+import {parseObjectArguments, typesOf} from '../arguments.js'
 import type {ReconcileRequest} from './request.js'
-
-const TYPES = (
-  [
-    [Clusters, 'cl'],
-    [Machines, 'ma'],
-    [MachinePools, 'mp'],
-    [KubevirtClusters],
-    [KubevirtMachines],
-    [KubevirtMachineTemplates],
-  ] as [Resource, ...string[]][]
-).map(([resource, ...shortNames]) => ({...resource, resource, shortNames}))
 
 export interface Target {
   readonly resource: Resource
@@ -43,9 +32,14 @@ function covers({resource}: Target, reconciler: Reconciler): boolean {
   )
 }
 
-export function readTargets({objects, selector, only, allNamespaces, nudge}: ReconcileRequest): Targets {
-  const hint = `Use one of ${TYPES.map(({kind}) => kind.toLowerCase()).join(', ')}.`
-  const targets = parseObjectArguments(objects, TYPES, hint).map(({type, name}) => ({
+/** The library gives `reconcilers`; the command runs the built-in ones. */
+export function readTargets(
+  request: ReconcileRequest & {readonly reconcilers?: readonly Reconciler[]},
+): Targets {
+  const {objects, selector, only, allNamespaces, nudge, reconcilers: available = RECONCILERS} = request
+  const types = typesOf([Clusters, Machines, ...available.map(({resource}) => resource)])
+  const hint = `Use one of ${types.map(({kind}) => kind.toLowerCase()).join(', ')}.`
+  const targets = parseObjectArguments(objects, types, hint).map(({type, name}) => ({
     resource: type.resource,
     name,
   }))
@@ -54,15 +48,16 @@ export function readTargets({objects, selector, only, allNamespaces, nudge}: Rec
       throw new BadInput('An object cannot be named across all namespaces.', 'Give its namespace with -n.')
     if (selector) throw new BadInput('Names and a selector cannot be combined.', 'Give one or the other.')
   }
-  const names = RECONCILERS.map(({name}) => name)
+  const names = available.map(({name}) => name)
   const mistyped = only?.find((name) => !names.includes(name))
   if (mistyped !== undefined)
     throw new BadInput(`There is no reconciler "${mistyped}".`, `Use one of ${names.join(', ')}.`)
 
   const isAsked = (reconciler: Reconciler): boolean =>
     only?.includes(reconciler.name) ||
+    (available.includes(reconciler) && !RECONCILERS.includes(reconciler)) ||
     targets.some(({resource}) => resource === reconciler.resource && resource !== Machines)
-  const reconcilers = RECONCILERS.filter(
+  const reconcilers = available.filter(
     (reconciler) =>
       (only?.includes(reconciler.name) ?? true) &&
       (targets.length === 0 || targets.some((target) => covers(target, reconciler))) &&
@@ -70,8 +65,8 @@ export function readTargets({objects, selector, only, allNamespaces, nudge}: Rec
   )
   if (reconcilers.length === 0) {
     throw new BadInput(
-      `${only?.join(', ')} has nothing to do with ${objects.join(' ')}.`,
-      'Leave out --only, or name other objects.',
+      `${(only ?? names).join(', ')} has nothing to do with ${objects.join(' ')}.`,
+      only ? 'Leave out --only, or name other objects.' : 'Name other objects.',
     )
   }
   return {targets, selector: selector ? parseSelector(selector) : undefined, reconcilers, isAsked}

@@ -610,6 +610,7 @@ test.each([
   [['machine/a', 'machine/b'], /Only one object/],
   [['machine/a', '-A'], /across all namespaces/],
   [['--orphans', 'cluster/blue'], /takes no object/],
+  [['machines', '-l', 'a=b'], /A selector chooses Clusters, not Machines/],
 ])('describe %j is bad input', async (args, said) => {
   const {stdout, stderr, code} = await why(...args)
   expect([stdout, code]).toEqual(['', 2])

@@ -5,10 +5,12 @@ import {microTime} from '../../../src/engine/lease.js'
 import {KubevirtMachines, MACHINE_FINALIZER} from '../../../src/model/capk.js'
 import {Machines} from '../../../src/model/cluster-api.js'
 import {Nodes} from '../../../src/model/core.js'
+import {VirtualMachineInstances} from '../../../src/model/kubevirt.js'
 import {define} from '../../../src/sandbox/crds/schema.js'
 import {until} from '../../../src/sandbox/until.js'
 import {
   capk,
+  evict,
   type Fleet,
   INFRA_NAMESPACE,
   ROOT,
@@ -352,6 +354,47 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
       const plan = await terminal.after('r', '[y/N]')
       expect(plan).toContain(`kubevirtmachine/${machine.stuck}`)
       expect(plan).not.toMatch(/green-cp|blue/)
+    })
+
+    test('asks again before a disruption, and drains nothing after a no', async () => {
+      const key = {namespace: INFRA_NAMESPACE, name: machine.worker}
+      const isCordoned = async () =>
+        (await fleet.workload.client.get(Nodes, {name: machine.worker}))!.spec!.unschedulable
+      await evict(fleet.infra.client, key)
+      const {uid} = (await fleet.infra.client.get(VirtualMachineInstances, key))!.metadata
+      const terminal = await startTop(['machines'], {...options, columns: 150, rows: 50})
+      await terminal.waitFor('ErrorUnschedulable')
+      await terminal.enter(`/${machine.worker}`, '1 of 5')
+      const question = /drain its Node and then restart its VM, because[^?]*\?\s\[y\/N]/
+      const writes = fleet.markWrites()
+
+      await terminal.after('r', 'now, on context')
+      await terminal.after('y', question)
+      expect(await terminal.after('n', 'Finished.')).toMatch(/refused +DisruptionNotAllowed/)
+      expect((await writes()).filter(({cluster}) => cluster !== 'management')).toEqual([])
+      expect(await isCordoned()).toBeFalsy()
+
+      await terminal.after('Escape r', 'now, on context')
+      await terminal.after('y', question)
+      await terminal.after('y', 'Finished.')
+      expect(await isCordoned()).toBe(true)
+      await expect
+        .poll(async () => (await fleet.infra.client.get(VirtualMachineInstances, key))?.metadata.uid)
+        .not.toBe(uid)
+      // The tests after this one expect the machine to be well again.
+      await capk(['reconcile', `machine/${machine.worker}`, '--wait', '--allow-disruption'], options)
+    })
+
+    test('shows a command that leads to the same cluster as the same user', async () => {
+      const terminal = await startTop(['pools', '--as', 'a b', '--as-group', 'system:masters'], {
+        ...options,
+        columns: 220,
+        rows: 40,
+      })
+      await terminal.waitFor(selected('green-md.*Unschedulable'))
+      expect(await terminal.after('r', '[y/N]')).toMatch(
+        /kubectl capk reconcile machines .* --context=\S+ '--as=a b' --as-group=system:masters --dry-run/,
+      )
     })
 
     test('is not there with --read-only', async () => {
