@@ -112,7 +112,7 @@ export default class Apply extends CapkCommand {
     prune: Flags.boolean({summary: 'Delete what the set held before and holds no longer'}),
     'prune-protected': Flags.boolean({summary: 'Prune CRDs, Namespaces and PersistentVolumeClaims too'}),
     wait: Flags.boolean({summary: 'Stay until everything is ready'}),
-    timeout: durationFlag({summary: 'How long --wait stays', ...defaultDuration('10m')}),
+    timeout: durationFlag({summary: 'How long --wait stays; 0 looks once', ...defaultDuration('10m')}),
     watch: Flags.boolean({char: 'w', summary: 'Keep the set applied until stopped'}),
     'sync-period': durationFlag({
       summary: 'How often --watch looks at what it may not watch',

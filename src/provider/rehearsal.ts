@@ -68,7 +68,7 @@ export function refusal(context: Context, {object}: Target, error: Failure): Fin
   if (conflicts.length === 0) return {outcome: 'failed', message: refusalText(error, object)}
   const remedy = conflicts.every(({manager}) => isInstaller(manager))
     ? '--adopt takes over that install.'
-    : '--force-conflicts takes such fields.'
+    : 'Leave such fields out of the input, or take them with --force-conflicts.'
   return {outcome: 'conflict', message: `The input differs in ${conflictText(conflicts)}. ${remedy}`}
 }
 

@@ -32,6 +32,8 @@ export interface Injection extends FaultRow {
 
 export interface FaultRequest {
   readonly machine: string
+  /** The machine's. By default, any. */
+  readonly namespace?: string
   /** Faults and incidents. */
   readonly troubles: readonly string[]
   readonly clear: boolean
@@ -54,11 +56,16 @@ function infraEndpoint(env: NodeJS.ProcessEnv): Endpoint {
 
 async function withVms<T>(
   env: NodeJS.ProcessEnv,
+  namespace: string | undefined,
   use: (vms: VirtualMachine[], infra: Client) => Promise<T>,
 ): Promise<T> {
   const infra = new Client(infraEndpoint(env), {name: "the sandbox's infra cluster", env: {}})
   try {
-    return await use((await infra.list(VirtualMachines)).items, infra)
+    const {items} = await infra.list(VirtualMachines)
+    return await use(
+      items.filter((vm) => !namespace || rowOf(vm).namespace === namespace),
+      infra,
+    )
   } finally {
     infra.close()
   }
@@ -74,14 +81,18 @@ function rowOf(vm: VirtualMachine): FaultRow {
   }
 }
 
-function vmOf(vms: readonly VirtualMachine[], machine: string): VirtualMachine {
+function vmOf(
+  vms: readonly VirtualMachine[],
+  machine: string,
+  namespace: string | undefined,
+): VirtualMachine {
   const name = machine.slice(machine.indexOf('/') + 1)
   const exact = vms.filter(({metadata}) => metadata.name === name)
   const [vm, ...others] =
     exact.length > 0 ? exact : vms.filter(({metadata}) => name && metadata.name.startsWith(name))
   if (!vm) {
     throw new BadInput(
-      `No machine "${name}" has a VM in the sandbox.`,
+      `No machine "${name}"${namespace ? ` of namespace ${namespace}` : ''} has a VM in the sandbox.`,
       '`kubectl capk sandbox fault` lists them, and `kubectl capk reconcile --wait` creates them.',
     )
   }
@@ -108,13 +119,13 @@ function checkApplies(vm: VirtualMachine, trouble: string): void {
   }
 }
 
-export function listFaults(env: NodeJS.ProcessEnv): Promise<FaultRow[]> {
-  return withVms(env, async (vms) => vms.map(rowOf))
+export function listFaults(namespace: string | undefined, env: NodeJS.ProcessEnv): Promise<FaultRow[]> {
+  return withVms(env, namespace, async (vms) => vms.map(rowOf))
 }
 
 /** Adds faults to those staged on a machine's VM, and restarts it if they strike only at boot. */
 export async function injectFaults(
-  {machine, troubles, clear}: FaultRequest,
+  {machine, namespace, troubles, clear}: FaultRequest,
   env: NodeJS.ProcessEnv,
 ): Promise<Injection> {
   const known = Object.keys({...VM_FAULTS, ...VM_INCIDENTS})
@@ -124,8 +135,8 @@ export async function injectFaults(
   if (troubles.length === 0 && !clear)
     throw new BadInput('No fault was named.', `Give --clear, or one of ${known.join(', ')}.`)
 
-  return withVms(env, async (vms, infra) => {
-    const vm = vmOf(vms, machine)
+  return withVms(env, namespace, async (vms, infra) => {
+    const vm = vmOf(vms, machine, namespace)
     for (const trouble of troubles) checkApplies(vm, trouble)
     const key = keyOf(vm)
     const evicted = troubles.includes('evict')

@@ -187,6 +187,7 @@ describe('a running sandbox', () => {
 
   test.each([
     ['nobody no-ip', 'No machine "nobody"'],
+    ['green-cp no-ip -n default', 'No machine "green-cp" of namespace default'],
     ['blue-md no-ip', 'could mean'],
     ['green-cp gremlins', 'no fault "gremlins"'],
     ['green-cp', 'No fault was named'],

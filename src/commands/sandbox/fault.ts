@@ -39,6 +39,11 @@ ${described(VM_INCIDENTS)}`
   }
   static override flags = {
     clear: Flags.boolean({summary: 'Remove the faults that the machine has'}),
+    namespace: Flags.string({
+      char: 'n',
+      summary: "The machine's namespace; by default any",
+      helpValue: '<name>',
+    }),
     ...outputFlag,
   }
 
@@ -48,14 +53,17 @@ ${described(VM_INCIDENTS)}`
     const {output} = this
     const {injectFaults, listFaults} = await import('../../services/sandbox-fault.js')
     if (machine !== undefined) {
-      const injection = await injectFaults({machine, troubles, clear: flags.clear}, output.streams.env)
+      const injection = await injectFaults(
+        {machine, troubles, clear: flags.clear, namespace: flags.namespace},
+        output.streams.env,
+      )
       if (isStructured(flags.output)) output.document(injection, flags.output)
       else output.print(injectionText(injection))
       return Exit.ok
     }
     if (flags.clear)
       throw new BadInput('--clear needs a machine.', '`kubectl capk sandbox fault` lists them.')
-    const items = await listFaults(output.streams.env)
+    const items = await listFaults(flags.namespace, output.streams.env)
     if (isStructured(flags.output)) output.document({items}, flags.output)
     else output.table(FAULT_COLUMNS, items, flags.output)
     return Exit.ok

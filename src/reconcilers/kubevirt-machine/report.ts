@@ -27,7 +27,9 @@ function whyReported(
   const failing = conditions.findLast(
     ({type, status}) => status === 'False' && (type === VM_PROVISIONED || type === BOOTSTRAP_SUCCEEDED),
   )
-  return failing ? `to report ${failing.reason}` : `to report ${reason}`
+  // Upstream's reason for a guest that is still booting is `BootstrapFailed`, which would alarm whoever reads this.
+  if (failing?.type === BOOTSTRAP_SUCCEEDED) return 'the guest has not finished its bootstrap'
+  return `to report ${failing?.reason ?? reason}`
 }
 
 export function reportMachine(
