@@ -10,7 +10,7 @@ import {
   referredName,
 } from '../model/cluster-api.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
-import {beside, isDeleting, type ObjectKey} from '../model/object.js'
+import {beside, groupOf, isDeleting, type ObjectKey} from '../model/object.js'
 import {ifPresent, present, type Seen} from '../model/seen.js'
 import {counted} from '../model/text.js'
 import {getBeside} from '../reconcilers/shared/observe.js'
@@ -55,7 +55,7 @@ async function controlPlaneOf(
     return {ref: {cluster: MANAGEMENT, resource: KubeadmControlPlanes, key}, seen}
   }
   const {kind} = reference
-  const group = reference.apiGroup ?? reference.apiVersion?.split('/')[0] ?? ''
+  const group = reference.apiGroup ?? groupOf(reference.apiVersion ?? '')
   const resource = {...KubeadmControlPlanes, group, kind, plural: `${kind.toLowerCase()}s`}
   return {ref: {cluster: MANAGEMENT, resource, key}, seen: await lookout.getReferred(cluster, reference)}
 }

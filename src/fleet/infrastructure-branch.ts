@@ -1,9 +1,11 @@
+import {hostPortText} from '../kube/endpoint.js'
 import {type ObjectRef, refTo} from '../model/action.js'
 import {isExternallyManaged, type KubevirtCluster, KubevirtClusters} from '../model/capk.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
 import {type Service, Services} from '../model/core.js'
 import {isDeleting} from '../model/object.js'
 import {ifPresent, present} from '../model/seen.js'
+import {addressOf} from '../reconcilers/kubevirt-cluster/load-balancer.js'
 import {type ClusterFacts, EXTRAS, observeCluster} from '../reconcilers/kubevirt-cluster/observe.js'
 import {LOAD_BALANCER_AVAILABLE, planCluster} from '../reconcilers/kubevirt-cluster/plan.js'
 import {type Branch, type Inquiry, nodeFor, type State, witness, words} from './inquiry.js'
@@ -55,17 +57,16 @@ function unpausedWait(facts: ClusterFacts, self: ObjectRef, service: ObjectRef, 
 }
 
 const providerState = ({spec, status}: KubevirtCluster): State => {
-  const {host, port} = spec?.controlPlaneEndpoint ?? {}
-  const endpoint = host && `${host.includes(':') ? `[${host}]` : host}:${port}`
+  const {host, port = 0} = spec?.controlPlaneEndpoint ?? {}
+  const endpoint = host && hostPortText({host, port})
   return {isReady: status?.ready === true, summary: words(status?.ready ? 'ready' : 'not ready', endpoint)}
 }
 
 /** Whether it needs an address is for the plan to say. */
-const serviceState = ({spec, status}: Service): State => {
-  const [ingress] = status?.loadBalancer?.ingress ?? []
-  const address = spec?.type === 'LoadBalancer' ? (ingress?.ip ?? ingress?.hostname) : spec?.clusterIP
-  return {isReady: true, summary: words(spec?.type, address ?? 'no address')}
-}
+const serviceState = (service: Service): State => ({
+  isReady: true,
+  summary: words(service.spec?.type, addressOf(service) ?? 'no address'),
+})
 
 /** A KubevirtCluster and its Service. */
 export async function infrastructureBranch(inquiry: Inquiry, provider: KubevirtCluster): Promise<Branch> {

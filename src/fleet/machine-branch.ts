@@ -2,11 +2,12 @@ import {type ObjectRef, refTo} from '../model/action.js'
 import {type KubevirtMachine, KubevirtMachines} from '../model/capk.js'
 import {CLUSTER_LABEL, type Machine, Machines} from '../model/cluster-api.js'
 import {MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
-import {conditionOf, isTrue} from '../model/conditions.js'
+import {isTrue} from '../model/conditions.js'
 import {type Node, Nodes, type Pod, Pods} from '../model/core.js'
 import {
   type DataVolume,
   DataVolumes,
+  dataVolumeNamesOf,
   primaryAddress,
   type VirtualMachine,
   type VirtualMachineInstance,
@@ -19,7 +20,8 @@ import {isLabelValue} from '../model/selector.js'
 import type {MachineFacts} from '../reconcilers/kubevirt-machine/observe.js'
 import type {Witness} from './evidence.js'
 import {type Branch, type Inquiry, nodeFor, type State, witness, words} from './inquiry.js'
-import {glance, nodeNameOf, seeMachine} from './machine-sight.js'
+import {glance, seeMachine} from './machine-sight.js'
+import {nodeNameOf} from './machine-wait.js'
 import {providerWait} from './provider-wait.js'
 import type {Blocker, TreeNode, Wait} from './tree.js'
 
@@ -65,7 +67,7 @@ const podState = ({status}: Pod): State => ({
 export const nodeState = (node: Node): State => ({
   isReady: isTrue(node, 'Ready'),
   summary: words(
-    conditionOf(node, 'Ready')?.status === 'True' ? 'Ready' : 'NotReady',
+    isTrue(node, 'Ready') ? 'Ready' : 'NotReady',
     node.spec?.unschedulable && 'cordoned',
     node.status?.nodeInfo?.kubeletVersion,
   ),
@@ -103,7 +105,7 @@ class Hosted {
     const {infra: cluster, vmKey: key, vm, dataVolumes = []} = facts
     this.vm = {cluster, resource: VirtualMachines, key}
     this.instance = {cluster, resource: VirtualMachineInstances, key}
-    const names = ifPresent(vm)?.spec.dataVolumeTemplates?.flatMap(({metadata}) => metadata?.name || []) ?? []
+    const names = dataVolumeNamesOf(ifPresent(vm))
     // CDI may collect a DataVolume once it has succeeded.
     this.volumes = dataVolumes.flatMap((seen, at) =>
       seen.is === 'absent'

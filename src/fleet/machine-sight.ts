@@ -11,7 +11,7 @@ import {observeMachineNode} from '../reconcilers/machine-node/observe.js'
 import {getBeside, getCluster} from '../reconcilers/shared/observe.js'
 import {refineDrain} from './drain.js'
 import type {Inquiry} from './inquiry.js'
-import {type HeldMachine, machineWait} from './machine-wait.js'
+import {type HeldMachine, machineWait, nodeNameOf} from './machine-wait.js'
 import {nearMatchWait} from './node-wait.js'
 import {recordedBootstrap, withStandIns} from './stand-ins.js'
 import type {Wait} from './tree.js'
@@ -60,10 +60,6 @@ async function lookCloser(inquiry: Inquiry, subject: KubevirtMachine): Promise<M
       }
     asked.add(needs)
   }
-}
-
-export function nodeNameOf({status, spec, metadata}: Machine): string {
-  return status?.nodeRef?.name ?? spec.infrastructureRef?.name ?? metadata.name
 }
 
 async function refine(

@@ -54,6 +54,10 @@ export interface HeldMachine {
 const HOOK = /^pre-(drain|terminate)\.delete\.hook\.machine\.cluster\.x-k8s\.io/
 const NOT_HELD = unknown('unreachable', 'It has not been read.')
 
+export function nodeNameOf({status, spec, metadata}: Machine): string {
+  return status?.nodeRef?.name ?? spec.infrastructureRef?.name ?? metadata.name
+}
+
 function factsOf(held: HeldMachine, subject: KubevirtMachine): MachineFacts | undefined {
   const {machine, cluster, kubevirtCluster, vm, instance, dataVolumes, node} = held
   if (held.facts) return held.facts
@@ -192,7 +196,7 @@ function nodeWait({machine, cluster = NOT_HELD, node, nodes: listed}: HeldMachin
       taintWait(workload, found) ?? (isReferred ? undefined : {...unreferred, since: unreadySince(found)})
     )
   }
-  const name = machine.status?.nodeRef?.name ?? machine.spec.infrastructureRef?.name ?? machine.metadata.name
+  const name = nodeNameOf(machine)
   const on =
     next.unknown || next.reason.startsWith('Node') ? {cluster: workload, resource: Nodes, key: {name}} : self
   const wait = waitOf(next, on, unreadySince(found ?? machine, 'NodeReady', 'NodeHealthy'))

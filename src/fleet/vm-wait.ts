@@ -3,6 +3,7 @@ import {conditionOf} from '../model/conditions.js'
 import {sentence} from '../model/failure.js'
 import {
   DataVolumes,
+  runStrategyOf,
   type VirtualMachine,
   VirtualMachineInstances,
   VirtualMachines,
@@ -79,7 +80,7 @@ export function refineVmWait(wait: Wait, facts: MachineFacts, vm: FailingVm): Wa
     failure?.status === 'True' ? failure : synchronized?.reason === 'FailedCreate' && synchronized
   if (refusal) return blocked('VMStartFailed', saying('KubeVirt cannot start the VM', refusal.message))
   if (state === 'Paused') return blocked('VMPaused', 'The VM is paused.')
-  const strategy = vm.spec.runStrategy ?? (vm.spec.running ? 'Always' : 'Halted')
+  const strategy = runStrategyOf(vm)
   if (state === 'Stopped' && (strategy === 'Halted' || strategy === 'Manual'))
     return blocked('VMStopped', `The VM is stopped, and run strategy ${strategy} will not start it.`, onVm)
   return {...wait, since}

@@ -1,18 +1,8 @@
-import type {
-  V1LeaseSpec,
-  V1NodeSystemInfo,
-  V1ServiceSpec,
-  V1ServiceStatus,
-  V1Taint,
-} from '@kubernetes/client-node'
 import {OWNER_ANNOTATION} from './annotations.js'
 import type {Condition} from './conditions.js'
-import {type AnyObject, isRecord, type KubeObject} from './object.js'
+import {type AnyObject, isRecord, type KubeObject, type Labels} from './object.js'
 import {defineResource, slim} from './resource.js'
 import {Sensitive} from './sensitive.js'
-
-/** A client-node model as it is on the wire: read-only, with times as text. */
-type Wire<T> = T extends Date ? string : T extends object ? {readonly [Field in keyof T]: Wire<T[Field]>} : T
 
 export interface ObjectReference {
   readonly apiVersion?: string
@@ -52,13 +42,31 @@ export const Secrets = defineResource<Secret>('', ['v1'], 'Secret', {
 })
 
 export interface Service extends KubeObject {
-  readonly spec?: Wire<V1ServiceSpec>
-  readonly status?: Wire<V1ServiceStatus>
+  readonly spec?: {
+    readonly type?: string
+    readonly clusterIP?: string
+    readonly clusterIPs?: readonly string[]
+    readonly selector?: Labels
+    readonly ports?: readonly {
+      readonly protocol?: string
+      readonly port: number
+      readonly targetPort?: number | string
+    }[]
+  }
+  readonly status?: {
+    readonly conditions?: readonly Condition[]
+    readonly loadBalancer?: {readonly ingress?: readonly {readonly ip?: string; readonly hostname?: string}[]}
+  }
 }
 
 export const Services = defineResource<Service>('', ['v1'], 'Service')
 
-export type Taint = Wire<V1Taint>
+export interface Taint {
+  readonly key: string
+  readonly effect: string
+  readonly value?: string
+  readonly timeAdded?: string
+}
 
 export interface Node extends KubeObject {
   readonly spec?: {
@@ -66,7 +74,10 @@ export interface Node extends KubeObject {
     readonly unschedulable?: boolean
     readonly taints?: readonly Taint[]
   }
-  readonly status?: {readonly conditions?: readonly Condition[]; readonly nodeInfo?: Wire<V1NodeSystemInfo>}
+  readonly status?: {
+    readonly conditions?: readonly Condition[]
+    readonly nodeInfo?: {readonly kubeletVersion?: string; readonly [field: string]: unknown}
+  }
 }
 
 /** Leaves out images, volumes and heartbeat times: most of a Node's size, and nearly all of its churn. */
@@ -92,7 +103,13 @@ export interface Pod extends KubeObject {
 export const Pods = defineResource<Pod>('', ['v1'], 'Pod')
 
 export interface Lease extends KubeObject {
-  readonly spec?: Wire<V1LeaseSpec>
+  readonly spec?: {
+    readonly holderIdentity?: string
+    readonly leaseDurationSeconds?: number
+    readonly acquireTime?: string
+    readonly renewTime?: string
+    readonly leaseTransitions?: number
+  }
 }
 
 export const Leases = defineResource<Lease>('coordination.k8s.io', ['v1'], 'Lease')

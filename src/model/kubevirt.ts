@@ -83,3 +83,12 @@ export const DataVolumes = defineResource<DataVolume>('cdi.kubevirt.io', ['v1bet
 export function primaryAddress(instance: VirtualMachineInstance): string | undefined {
   return instance.status?.interfaces?.[0]?.ipAddress || undefined
 }
+
+/** Also for a VM that sets the older `running`. */
+export function runStrategyOf({spec}: VirtualMachine): string {
+  return spec.runStrategy ?? (spec.running ? 'Always' : 'Halted')
+}
+
+export function dataVolumeNamesOf(vm: VirtualMachine | undefined): string[] {
+  return vm?.spec.dataVolumeTemplates?.flatMap(({metadata}) => metadata?.name || []) ?? []
+}

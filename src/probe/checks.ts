@@ -4,6 +4,7 @@ import {isTrue} from '../model/conditions.js'
 import type {Node} from '../model/core.js'
 import {VirtualMachines} from '../model/kubevirt.js'
 import {isRecord} from '../model/object.js'
+import {recordsIn} from '../provider/fields.js'
 import type {ProbeConnection, Reply} from './connection.js'
 import type {MemberFacts, Stage} from './result.js'
 
@@ -73,11 +74,9 @@ export function uidIn(answer: Answer): string | undefined {
 /** Reads a table, or the plain list that some proxies answer with. */
 export function nodesIn(answer: Answer): NodeState[] | undefined {
   const body = objectIn(answer)
-  const records = (list: unknown): Record<string, unknown>[] =>
-    Array.isArray(list) ? list.filter(isRecord) : []
   if (body?.kind === 'Table') {
-    const column = records(body.columnDefinitions).findIndex(({name}) => name === 'Status')
-    return records(body.rows)
+    const column = recordsIn(body.columnDefinitions).findIndex(({name}) => name === 'Status')
+    return recordsIn(body.rows)
       .map(({cells}) => (Array.isArray(cells) ? cells : []))
       .map((cells) => ({
         name: shortText(cells[0]) ?? '',
@@ -85,8 +84,8 @@ export function nodesIn(answer: Answer): NodeState[] | undefined {
       }))
   }
   if (body?.items === undefined) return undefined
-  return records(body.items).map(({metadata, status}) => {
-    const conditions = records(isRecord(status) && status.conditions)
+  return recordsIn(body.items).map(({metadata, status}) => {
+    const conditions = recordsIn(isRecord(status) && status.conditions)
     return {
       name: shortText(isRecord(metadata) && metadata.name) ?? '',
       isReady: isTrue({status: {conditions}} as unknown as Node, 'Ready'),

@@ -1,4 +1,5 @@
 import {Exit, type ExitCode} from '../model/failure.js'
+import {keyText} from '../model/object.js'
 import type {SourceName, Target} from './target.js'
 
 export const WORST_FIRST = ['down', 'degraded', 'unknown', 'ready'] as const
@@ -86,7 +87,7 @@ export function exitOf({status}: ProbeResult): ExitCode {
 
 /** `namespace/name`, or the bare name. */
 export function nameOf({namespace, name}: ProbeResult): string {
-  return namespace ? `${namespace}/${name}` : name
+  return keyText({namespace: namespace ?? undefined, name})
 }
 
 export function worstFirst(a: ProbeResult, b: ProbeResult): number {

@@ -2,7 +2,7 @@ import {KubeconfigError, NetworkError, parseStatus, UnknownFact} from '../kube/e
 import {PortClosed} from '../kube/tunnel.js'
 import {explain, sentence} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
-import {someOf} from '../model/text.js'
+import {capitalized, someOf} from '../model/text.js'
 import type {Answer, Answers, NodeState} from './checks.js'
 import type {Reply, Step} from './connection.js'
 import type {Cause, Verdict} from './result.js'
@@ -10,7 +10,7 @@ import type {Cause, Verdict} from './result.js'
 const LONGEST_QUOTE = 200
 
 function verdict(cause: Cause | null, text: string): Verdict {
-  return {cause, message: sentence(text.charAt(0).toUpperCase() + text.slice(1))}
+  return {cause, message: sentence(capitalized(text))}
 }
 
 /** Nothing was sent to the cluster, so it is never called down. */

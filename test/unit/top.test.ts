@@ -120,7 +120,6 @@ test.each([
   ['2Gi', 2 ** 31],
   ['3k', 3000],
   ['1e3', 1000],
-  
 ])('the quantity %s is %d', (quantity, amount) => expect(parseQuantity(quantity)).toBeCloseTo(amount))
 
 test('what is no quantity has no amount', () => expect(parseQuantity('much')).toBeNaN())

@@ -34,7 +34,7 @@ function desiredService(facts: ClusterFacts): Service {
   }
 }
 
-function addressOf({spec, status}: Service): string | undefined {
+export function addressOf({spec, status}: Service): string | undefined {
   if (spec?.type !== 'LoadBalancer') return spec?.clusterIP === 'None' ? undefined : spec?.clusterIP
   const ingress = status?.loadBalancer?.ingress?.find(({ip, hostname}) => ip || hostname)
   return ingress?.ip || ingress?.hostname

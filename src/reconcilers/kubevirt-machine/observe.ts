@@ -16,6 +16,7 @@ import {type Node, Nodes, type Pod, Pods, type Secret, Secrets} from '../../mode
 import {
   type DataVolume,
   DataVolumes,
+  dataVolumeNamesOf,
   primaryAddress,
   type VirtualMachine,
   type VirtualMachineInstance,
@@ -170,8 +171,7 @@ export async function observeMachine(
   const instance = ifPresent(hosting.instance)
   const address = instance && primaryAddress(instance)
   const privateKey = ifPresent(lineage.keySecret)?.data?.key
-  const volumeNames =
-    ifPresent(hosting.vm)?.spec.dataVolumeTemplates?.flatMap(({metadata}) => metadata?.name || []) ?? []
+  const volumeNames = dataVolumeNamesOf(ifPresent(hosting.vm))
   const [dataVolumes, bootstrap, node, pods] = await Promise.all([
     asked.has(Costly.dataVolumes)
       ? Promise.all(

@@ -1,6 +1,7 @@
 import {type ConditionUpdate, conditionOf, fails, holds, isTrue} from '../../model/conditions.js'
 import {sentence} from '../../model/failure.js'
 import type {DataVolume, VirtualMachine, VirtualMachineInstance} from '../../model/kubevirt.js'
+import {runStrategyOf} from '../../model/kubevirt.js'
 
 const TERMINAL_LABEL = 'capk.cluster.x-k8s.io/vm-is-terminal'
 
@@ -62,7 +63,7 @@ export function whyTerminal(vm: VirtualMachine, instance: VirtualMachineInstance
     const why = metadata.labels?.[TERMINAL_LABEL]
     if (why !== undefined) return sentence(`The ${kind} is labelled as terminal${why ? `: ${why}` : ''}`)
   }
-  const strategy = vm.spec.runStrategy ?? (vm.spec.running ? 'Always' : 'Halted')
+  const strategy = runStrategyOf(vm)
   const staysDown =
     strategy === 'RerunOnFailure'
       ? phase === 'Succeeded'

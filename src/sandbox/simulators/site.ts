@@ -30,7 +30,7 @@ const MANAGERS: Readonly<Record<string, string>> = {
 // Real clients must treat these as opaque; here they are always one etcd's revisions.
 const revisionOf = (object: KubeObject | undefined): number => Number(object?.metadata.resourceVersion ?? 0)
 
-export const byOwner: Index<KubeObject> = {
+const byOwner: Index<KubeObject> = {
   name: 'owner',
   valuesOf: ({metadata}) => metadata.ownerReferences?.map(({uid}) => uid) ?? [],
 }

@@ -1,35 +1,10 @@
 import type {PassResult, Verdict, Write} from '../../engine/pass.js'
 import {type Job, jobId} from '../../engine/reconciler.js'
-import type {Action} from '../../model/action.js'
-import type {ClusterRole} from '../../model/cluster-ref.js'
 import {Exit, type ExitCode, worstExit} from '../../model/failure.js'
 import {RECONCILERS} from '../../reconcilers/index.js'
+import type {ActionItem, Item, ItemOutcome} from './item.js'
 
-export type ItemOutcome = 'settled' | 'waiting' | 'paused' | 'refused' | 'failed'
-
-export interface ActionItem {
-  readonly verb: Action['verb']
-  readonly cluster: ClusterRole
-  readonly kind: string
-  readonly namespace?: string
-  readonly name: string
-  readonly subresource?: string
-  readonly why: string
-  readonly disruptive?: true
-  /** In a dry run: it follows from earlier writes that were only planned. */
-  readonly projected?: true
-}
-
-export interface Item {
-  readonly reconciler: string
-  readonly kind: string
-  readonly namespace?: string
-  readonly name: string
-  readonly outcome: ItemOutcome
-  readonly reason: string
-  readonly message: string
-  readonly actions: readonly ActionItem[]
-}
+export type {ActionItem, Item, ItemOutcome}
 
 export interface Progress {
   readonly total: number
@@ -153,7 +128,10 @@ export class Ledger {
   }
 
   items(): Item[] {
-    const rank = ({reconciler}: Item): number => RECONCILERS.findIndex(({name}) => name === reconciler)
+    // Those of a library's user come last.
+    const all = [...RECONCILERS, ...this.jobs().map(({reconciler}) => reconciler)]
+    const order = [...new Set(all.map(({name}) => name))]
+    const rank = ({reconciler}: Item): number => order.indexOf(reconciler)
     const compare = new Intl.Collator('en', {numeric: true}).compare
     return [...this.entries.values()]
       .map(({job, verdict, actions}) => itemOf(job, verdict, actions))

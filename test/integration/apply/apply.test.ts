@@ -1,13 +1,7 @@
 import {gzipSync} from 'node:zlib'
-import {afterAll, beforeAll, describe, expect, test} from 'vitest'
-import {
-  capk,
-  kubectl,
-  startCapk,
-  startClusters,
-  type TestCluster,
-  type TestClusters,
-} from '../../support/index.js'
+import {beforeAll, describe, expect, test} from 'vitest'
+import {capk, kubectl, startCapk} from '../../support/index.js'
+import {cluster} from './cluster.js'
 import {
   asAdmin,
   asText,
@@ -27,15 +21,10 @@ import {
   widget,
 } from './manifests.js'
 
-let world: TestClusters<'cluster'>
-let cluster: TestCluster
 let realBundle: string
-beforeAll(async () => {
-  world = await startClusters({cluster: {}})
-  cluster = world.cluster
+beforeAll(() => {
   realBundle = /certificate-authority-data"?: "?([\w+/=]+)/.exec(cluster.admin.kubeconfigText)![1]
 })
-afterAll(() => world?.stop())
 
 const inventory = configMap('capk-set-demo')
 const CONFIG_MAP_RIGHTS = {apiGroups: [''], resources: ['configmaps'], verbs: ['*']}

@@ -1,15 +1,9 @@
 import {readFileSync} from 'node:fs'
 import {join} from 'node:path'
-import {afterAll, beforeAll, describe, expect, test} from 'vitest'
+import {describe, expect, test} from 'vitest'
 import {ConfigMaps} from '../../../src/model/core.js'
-import {
-  capk,
-  parseObjects,
-  ROOT,
-  startClusters,
-  type TestCluster,
-  type TestClusters,
-} from '../../support/index.js'
+import {capk, parseObjects, ROOT} from '../../support/index.js'
+import {cluster} from './cluster.js'
 import {
   asAdmin,
   asText,
@@ -26,14 +20,6 @@ import {
   webhooks,
   widget,
 } from './manifests.js'
-
-let world: TestClusters<'cluster'>
-let cluster: TestCluster
-beforeAll(async () => {
-  world = await startClusters({cluster: {}})
-  cluster = world.cluster
-})
-afterAll(() => world?.stop())
 
 const inventory = configMap('capk-set-demo')
 

@@ -1,25 +1,11 @@
 import {renameSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {Readable} from 'node:stream'
-import {afterAll, beforeAll, describe, expect, onTestFinished, test} from 'vitest'
+import {describe, expect, onTestFinished, test} from 'vitest'
 import {apply} from '../../../src/services/apply.js'
-import {
-  type Account,
-  startCapk,
-  startClusters,
-  startFaultProxy,
-  type TestCluster,
-  type TestClusters,
-} from '../../support/index.js'
+import {type Account, startCapk, startFaultProxy} from '../../support/index.js'
+import {cluster, world} from './cluster.js'
 import {asText, configMap, crd, deployment, role, scene, secret, webhooks, widget} from './manifests.js'
-
-let world: TestClusters<'cluster'>
-let cluster: TestCluster
-beforeAll(async () => {
-  world = await startClusters({cluster: {}})
-  cluster = world.cluster
-})
-afterAll(() => world?.stop())
 
 async function watching(
   objects: object[] | undefined,
