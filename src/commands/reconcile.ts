@@ -1,5 +1,9 @@
 import {Args, Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../model/failure.js'
+import {type ListenAddress, parseListenAddress} from '../model/listen-address.js'
+import {parseShard, type Shard} from '../model/shard.js'
+import {JsonLog} from '../ui/json-log.js'
+import {Output} from '../ui/output.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -18,6 +22,21 @@ const rateFlag = Flags.custom<number>({
   },
 })
 
+const shardFlag = Flags.custom<Shard>({parse: async (text) => parseShard(text), helpValue: '<I/N>'})
+
+const addressFlag = Flags.custom<ListenAddress | undefined>({
+  parse: async (text) => parseListenAddress(text),
+  helpValue: '<[host]:port>',
+})
+
+/** Read before the flags are parsed, so that a mistake in them is logged as JSON too. */
+function asksForJsonLog(argv: readonly string[]): boolean {
+  return argv.some(
+    (word, at) => (word === '--log-format' ? `${word}=${argv[at + 1]}` : word) === '--log-format=json',
+  )
+}
+
+const inCluster = {helpGroup: 'IN-CLUSTER'}
 const guard = {helpGroup: 'GUARD'}
 const load = {helpGroup: 'LOAD', helpValue: '<number>'}
 
@@ -47,6 +66,11 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
     {
       description: 'Stand in for the controller, one drain at a time',
       command: '<%= config.bin %> reconcile -A --watch --leader-elect --allow-disruption --max-disruptions 1',
+    },
+    {
+      description: 'Be the first of three shards, with probes, metrics and JSON logs',
+      command:
+        '<%= config.bin %> reconcile -A --watch --shard 0/3 --health-addr :9440 --metrics-addr :8080 --log-format json',
     },
   ]
 
@@ -118,6 +142,28 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       helpValue: '<name>',
       ...guard,
     }),
+    shard: shardFlag({
+      summary: 'With --watch, work on part I of N of the clusters, counted from 0; implies --leader-elect',
+      dependsOn: ['watch'],
+      exclusive: ['force'],
+      ...inCluster,
+    }),
+    'health-addr': addressFlag({
+      summary: 'With --watch, serve /healthz and /readyz here',
+      dependsOn: ['watch'],
+      ...inCluster,
+    }),
+    'metrics-addr': addressFlag({
+      summary: 'With --watch, serve Prometheus /metrics here',
+      dependsOn: ['watch'],
+      ...inCluster,
+    }),
+    'log-format': Flags.option({
+      summary: 'With json, every line on stdout and stderr is a JSON object',
+      options: ['text', 'json'] as const,
+      default: 'text' as const,
+      ...inCluster,
+    })(),
     concurrency: Flags.integer({
       summary: 'Requests at once to each API server',
       default: 16,
@@ -133,9 +179,14 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
     }),
   }
 
+  protected override readonly output = asksForJsonLog(this.argv) ? new JsonLog(process) : new Output(process)
+
   protected async execute(): Promise<ExitCode> {
     const {argv, flags} = await this.parse(Reconcile)
     const {watch, 'dry-run': dryRun} = flags
+    const logsJson = flags['log-format'] === 'json'
+    if (logsJson && (flags.output === 'yaml' || flags.output === 'wide'))
+      throw new BadInput(`--log-format json cannot print -o ${flags.output}.`, 'Leave out one of them.')
     this.runsUntilStopped = watch
     const [{reconcile}, {exitOf}, {ReconcileView}] = await Promise.all([
       import('../services/reconcile/run.js'),
@@ -143,7 +194,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       import('../ui/reconcile-view.js'),
     ])
     const view = new ReconcileView(this.output, {
-      format: flags.output,
+      format: logsJson ? 'json' : flags.output,
       showsNamespace: flags['all-namespaces'],
       dryRun,
       streams: watch,
@@ -161,6 +212,9 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       maxDisruptions: flags['max-disruptions'],
       leaderElect: flags['leader-elect'],
       leaseNamespace: flags['lease-namespace'],
+      shard: flags.shard,
+      healthAddress: flags['health-addr'],
+      metricsAddress: flags['metrics-addr'],
     } as const
     const items = await reconcile(request, view, this.signal)
     if (watch) return Exit.ok

@@ -1,159 +1,108 @@
 import {randomUUID} from 'node:crypto'
 import {hostname} from 'node:os'
-import {childController} from '../kube/abort.js'
 import type {Client} from '../kube/client.js'
 import {type Clock, systemClock} from '../kube/clock.js'
 import {isApiError} from '../kube/errors.js'
-import {type Lease, Leases} from '../model/core.js'
+import type {Lease} from '../model/core.js'
 import {explain, Failure} from '../model/failure.js'
 import {keyText, type ObjectKey} from '../model/object.js'
-import {LEASE_DURATION_MS, LeaseClock, microTime, RENEW_DEADLINE_MS, RETRY_PERIOD_MS} from './lease.js'
+import {counted} from '../model/text.js'
+import {inTime, RETRY_PERIOD_MS} from './lease.js'
+import {LeaseLock} from './lease-lock.js'
+import {recordedShards} from './sharding.js'
+import {type Leadership, Tenure} from './tenure.js'
 
 const CANDIDATE_JITTER = 1.2
 
-export type Leadership =
-  | {readonly is: 'leading' /** Aborts when we may no longer write. */; readonly term: AbortSignal}
-  | {readonly is: 'standing-by'; readonly why: string}
+/** Decides whether this process may write. */
+export interface Election {
+  readonly identity: string
+  readonly leadership: Leadership
+  /** The Leases that it competes for, its own first. */
+  readonly leases: readonly {readonly key: ObjectKey; readonly isHeld: boolean}[]
+  /** Makes the first attempt, so that a missing right or namespace is an error, and goes on in the background. */
+  start(): Promise<void>
+  /** Call it once the signal has aborted and all writing has stopped. */
+  release(): Promise<void>
+}
 
 export interface ElectionOptions {
   readonly lease: ObjectKey
   readonly signal: AbortSignal
   readonly clock?: Clock
   onChange(leadership: Leadership): void
+  afterRenewal?(signal: AbortSignal): Promise<void>
+}
+
+export function heldBy(lease: Lease): string {
+  const shards = recordedShards(lease)
+  const purpose = shards ? `, for ${counted(shards, 'shard')}` : ''
+  return `Lease ${keyText(lease.metadata)} is held by ${lease.spec?.holderIdentity}${purpose}.`
 }
 
 /** Competes for a Lease as client-go does, but stands by again, rather than exiting, when it is lost. */
-export class LeaderElection {
+export class LeaderElection implements Election {
   readonly identity = `${hostname()}_${randomUUID()}`
-  private readonly clock: Clock
-  private readonly leaseClock = new LeaseClock()
-  private state: Leadership = {is: 'standing-by', why: 'The election has not begun.'}
-  private term?: {readonly ending: AbortController; wallMs: number; elapsedMs: number; timer?: NodeJS.Timeout}
+  private readonly lock: LeaseLock
+  private readonly tenure: Tenure
   private campaign?: Promise<void>
 
   constructor(
-    private readonly client: Client,
+    client: Client,
     private readonly options: ElectionOptions,
   ) {
-    this.clock = options.clock ?? systemClock
+    this.lock = new LeaseLock(client, options.lease, this.identity)
+    this.tenure = new Tenure({...options, lapse: `Lease ${keyText(options.lease)} was not renewed in time.`})
   }
 
-  /** Checked against both clocks: timers stand still while a laptop sleeps, and the wall clock can be set back. */
   get leadership(): Leadership {
-    const {term} = this
-    const ageMs =
-      term && Math.max(this.clock.now().getTime() - term.wallMs, performance.now() - term.elapsedMs)
-    if (ageMs !== undefined && ageMs >= RENEW_DEADLINE_MS) this.lapse()
-    return this.state
+    return this.tenure.leadership
   }
 
-  /** Makes the first attempt, so that a missing right or namespace is an error, and goes on in the background. */
+  get leases(): Election['leases'] {
+    return [{key: this.options.lease, isHeld: this.isLeading}]
+  }
+
   async start(): Promise<void> {
     await this.attempt()
     this.campaign = this.keepTrying()
   }
 
-  /** Call it once the signal has aborted and all writing has stopped. */
   async release(): Promise<void> {
     await this.campaign
-    this.endTerm()
+    this.tenure.end()
     const signal = AbortSignal.timeout(RETRY_PERIOD_MS)
-    try {
-      const lease = await this.client.get(Leases, this.options.lease, {signal})
-      if (lease?.spec?.holderIdentity !== this.identity) return
-      const now = microTime(this.clock.now())
-      const spec = {
-        ...lease.spec,
-        holderIdentity: '',
-        leaseDurationSeconds: 1,
-        acquireTime: now,
-        renewTime: now,
-      }
-      await this.client.update(Leases, {...lease, spec}, {signal})
-    } catch (error) {
+    await this.lock.release(signal).catch((error: unknown) => {
       // It then runs out by itself.
       if (!(error instanceof Failure) && !signal.aborted) throw error
-    }
+    })
+  }
+
+  private get isLeading(): boolean {
+    return this.leadership.is === 'leading'
   }
 
   private async keepTrying(): Promise<void> {
-    const {signal} = this.options
+    const {signal, clock = systemClock} = this.options
     while (!signal.aborted) {
-      await this.clock.sleep(RETRY_PERIOD_MS * (this.term ? 1 : 1 + Math.random() * CANDIDATE_JITTER), signal)
+      await clock.sleep(RETRY_PERIOD_MS * (this.isLeading ? 1 : 1 + Math.random() * CANDIDATE_JITTER), signal)
       await this.attempt().catch((error: unknown) => {
-        if (!signal.aborted && this.leadership.is !== 'leading') this.standBy(explain(error))
+        if (!signal.aborted && !this.isLeading) this.tenure.standBy(explain(error))
       })
     }
   }
 
   private async attempt(): Promise<void> {
-    const call = childController(this.options.signal)
-    const overdue = new Failure(`Lease ${keyText(this.options.lease)} could not be renewed in time.`)
-    const deadline = setTimeout(() => call.abort(overdue), RENEW_DEADLINE_MS / 2)
-    // Others may count the Lease's life from the moment the write lands, so ours counts from before it.
-    const startedAt = {wallMs: this.clock.now().getTime(), elapsedMs: performance.now()}
+    const startedAt = this.tenure.now()
     try {
-      if (await this.claim(call.signal)) this.lead(startedAt)
+      await inTime(this.options.lease, this.options.signal, async (signal) => {
+        const lease = await this.lock.claim(signal)
+        if (lease.spec?.holderIdentity !== this.identity) return this.tenure.standBy(heldBy(lease))
+        this.tenure.extend(startedAt)
+        if (this.isLeading) await this.options.afterRenewal?.(signal)
+      })
     } catch (error) {
       if (!isApiError(error, 'conflict', 'already-exists')) throw error
-    } finally {
-      clearTimeout(deadline)
-      call.abort()
     }
-  }
-
-  private async claim(signal: AbortSignal): Promise<boolean> {
-    const current = await this.client.get(Leases, this.options.lease, {signal})
-    const holder = current?.spec?.holderIdentity
-    if (current) this.leaseClock.observe(current)
-    if (current && holder && holder !== this.identity && this.leaseClock.leftMs(current) > 0) {
-      this.standBy(`Lease ${keyText(this.options.lease)} is held by ${holder}.`)
-      return false
-    }
-    const now = microTime(this.clock.now())
-    const tenure =
-      holder === this.identity
-        ? {}
-        : {acquireTime: now, leaseTransitions: current ? (current.spec?.leaseTransitions ?? 0) + 1 : 0}
-    const spec = {
-      ...current?.spec,
-      ...tenure,
-      holderIdentity: this.identity,
-      leaseDurationSeconds: LEASE_DURATION_MS / 1000,
-      renewTime: now,
-    }
-    const lease: Lease = {metadata: this.options.lease, ...current, spec}
-    await (current
-      ? this.client.update(Leases, lease, {signal})
-      : this.client.create(Leases, lease, {signal}))
-    return true
-  }
-
-  private lead(renewedAt: {wallMs: number; elapsedMs: number}): void {
-    const wasLeading = this.leadership.is === 'leading'
-    const ending = this.term?.ending ?? childController()
-    clearTimeout(this.term?.timer)
-    const leftMs = renewedAt.elapsedMs + RENEW_DEADLINE_MS - performance.now()
-    this.term = {ending, ...renewedAt, timer: setTimeout(() => this.lapse(), leftMs)}
-    if (wasLeading) return
-    this.state = {is: 'leading', term: ending.signal}
-    this.options.onChange(this.state)
-  }
-
-  private lapse(): void {
-    this.standBy(`Lease ${keyText(this.options.lease)} was not renewed in time.`)
-  }
-
-  private standBy(why: string): void {
-    const isNews = this.state.is === 'leading' || this.state.why !== why
-    this.state = {is: 'standing-by', why}
-    this.endTerm()
-    if (isNews) this.options.onChange(this.state)
-  }
-
-  private endTerm(): void {
-    clearTimeout(this.term?.timer)
-    this.term?.ending.abort()
-    this.term = undefined
   }
 }

@@ -1,4 +1,7 @@
+import {childController} from '../kube/abort.js'
 import type {Lease} from '../model/core.js'
+import {Failure} from '../model/failure.js'
+import {keyText, type ObjectKey} from '../model/object.js'
 
 // client-go's defaults, so that we and upstream's controller can stand by for each other.
 export const LEASE_DURATION_MS = 15_000
@@ -17,14 +20,36 @@ export function microTime(time: Date): string {
   return time.toISOString().replace('Z', '000Z')
 }
 
+/** Changes with every renewal. */
+export function recordOf({spec}: Lease): string {
+  return `${spec?.holderIdentity} ${spec?.acquireTime} ${spec?.renewTime}`
+}
+
+/** Gives up on requests about a Lease while there is still time for another try. */
+export async function inTime<T>(
+  lease: ObjectKey,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const call = childController(signal)
+  const overdue = (): void => call.abort(new Failure(`No answer about Lease ${keyText(lease)} came in time.`))
+  const deadline = setTimeout(overdue, RENEW_DEADLINE_MS / 2)
+  try {
+    return await work(call.signal)
+  } finally {
+    clearTimeout(deadline)
+    call.abort()
+  }
+}
+
 /** Times a Lease by our own clock, from when we saw its record change. Its holder's clock may be anywhere. */
 export class LeaseClock {
   private records: readonly string[] = []
   private since = 0
 
   /** Says whether the record is a new one, after others. */
-  observe({spec}: Lease): boolean {
-    const record = `${spec?.holderIdentity} ${spec?.acquireTime} ${spec?.renewTime}`
+  observe(lease: Lease): boolean {
+    const record = recordOf(lease)
     if (this.records.includes(record)) return false
     this.records = [...this.records.slice(1 - REMEMBERED_RECORDS), record]
     this.since = performance.now()

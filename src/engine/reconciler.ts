@@ -38,7 +38,8 @@ export interface Reconciler<Subject extends KubeObject = KubeObject, Facts = unk
   readonly name: string
   /** The kind that it looks after, in the management cluster. */
   readonly resource: Resource<Subject>
-  readonly rival: RivalName
+  /** Left out where nothing in the cluster does this job. */
+  readonly rival?: RivalName
   readonly triggers: readonly Trigger[]
   /** `asked` holds the costly facts that this pass's plans have asked for. */
   observe(observer: Observer, subject: Subject, asked: ReadonlySet<string>): Promise<Facts>

@@ -9,6 +9,7 @@ import {ifPresent, type Known, present, type Seen, type Unknown} from '../model/
 import {Source} from '../watch/source.js'
 import {durationMsOf, LeaseClock, RETRY_PERIOD_MS} from './lease.js'
 import type {RivalName} from './reconciler.js'
+import {recordedShards} from './sharding.js'
 
 export const RIVAL_LEASES: Readonly<Record<RivalName, Required<ObjectKey>>> = {
   provider: {namespace: 'capk-system', name: 'controller-leader-election-capk'},
@@ -29,6 +30,8 @@ export type RivalState =
       readonly lease: ObjectKey
       readonly holder: string
       readonly durationMs: number
+      /** How many of our shards it is held for. */
+      readonly shards?: number
     }
   | {readonly is: 'unreadable'; readonly cause: Unknown}
 
@@ -38,8 +41,8 @@ export interface RivalOptions {
   readonly namespace?: string
   /** Takes a Lease that is missing from `namespace` for missing, although the usual one cannot be read. */
   readonly trustsNamespace: boolean
-  /** The Lease that we ourselves compete for. Its holder is the election's business. */
-  ownLease?(): ObjectKey | undefined
+  /** Whether a Lease of that name is any of our business. */
+  heeds(lease: Lease): boolean
   readonly signal: AbortSignal
   onChange(state: RivalState): void
 }
@@ -78,7 +81,7 @@ export class RivalWatch {
     await this.judge()
   }
 
-  /** For when `ownLease` has changed. */
+  /** For when `heeds` has changed its mind. */
   async judge(): Promise<void> {
     let state = await this.assess(false)
     // A watch that has gone silent looks just like a rival that has stopped renewing.
@@ -124,17 +127,20 @@ export class RivalWatch {
       return {is: 'unreadable', cause: leases}
     }
     this.leases = leases.value
-    const own = this.options.ownLease?.()
-    const held = leases.value.filter(
-      (lease) => lease.spec?.holderIdentity && !(own && keyText(own) === keyText(lease.metadata)),
-    )
+    const held = leases.value.filter((lease) => lease.spec?.holderIdentity && this.options.heeds(lease))
     const active = held.map((lease) => ({lease, ...this.track(lease)})).filter(({leftMs}) => leftMs > 0)
     const rival = active.find(({isRenewed}) => isRenewed) ?? active[0]
     if (!rival) return {is: 'absent'}
     this.judgeAfter(Math.min(rival.leftMs + 1, LONG_DEAD_MS))
     const {lease, isRenewed} = rival
     const holder = lease.spec?.holderIdentity ?? ''
-    return {is: isRenewed ? 'live' : 'deciding', lease: keyOf(lease), holder, durationMs: durationMsOf(lease)}
+    return {
+      is: isRenewed ? 'live' : 'deciding',
+      lease: keyOf(lease),
+      holder,
+      durationMs: durationMsOf(lease),
+      shards: recordedShards(lease),
+    }
   }
 
   private judgeAfter(ms: number): void {

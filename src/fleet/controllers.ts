@@ -1,13 +1,16 @@
 import {durationMsOf} from '../engine/lease.js'
 import type {Observer, RivalName} from '../engine/reconciler.js'
 import {RIVAL_LEASES} from '../engine/rival-watch.js'
+import {recordedShards, shardLease, shardOf} from '../engine/sharding.js'
 import type {Client} from '../kube/client.js'
 import {fieldEquals} from '../kube/paths.js'
 import type {ObjectRef} from '../model/action.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
 import {type Lease, Leases} from '../model/core.js'
 import {formatDuration} from '../model/duration.js'
-import {keyOf, keyText} from '../model/object.js'
+import {keyOf, keyText, type ObjectKey} from '../model/object.js'
+import {ifPresent} from '../model/seen.js'
+import {shardText} from '../model/shard.js'
 import {capitalized} from '../model/text.js'
 import type {Wait} from './tree.js'
 
@@ -20,7 +23,8 @@ const NAMES: Readonly<Record<RivalName, string>> = {
 }
 
 export type ControllerState =
-  | {readonly is: 'up'}
+  /** Where it runs as shards, they are listed by index. */
+  | {readonly is: 'up'; readonly shards?: readonly ControllerState[]}
   | {readonly is: 'unknown'; readonly message: string}
   | {
       readonly is: 'down' | 'absent'
@@ -47,21 +51,49 @@ export async function controllerState(
   const found =
     everywhere.is === 'present' ? everywhere.value : fallback?.is === 'present' ? [fallback.value] : []
   const [latest] = found.toSorted((a, b) => renewedAt(b) - renewedAt(a))
-  const lease = {cluster: MANAGEMENT, resource: Leases, key: latest ? keyOf(latest) : usual}
+  const now = management.server.time ?? new Date()
   if (!latest) {
     const message = `${capitalized(name)} holds no Lease ${usual.name}: it is not running, or runs without leader election.`
-    return {is: 'absent', lease, message}
+    return {is: 'absent', lease: {cluster: MANAGEMENT, resource: Leases, key: usual}, message}
   }
-  const {holderIdentity: holder, renewTime: since} = latest.spec ?? {}
-  const ageMs = (management.server.time ?? new Date()).getTime() - renewedAt(latest)
-  if (holder && ageMs <= durationMsOf(latest) + CLOCK_SLACK_MS) return {is: 'up'}
+  const state = judged(capitalized(name), latest, now)
+  const count = recordedShards(latest)
+  if (state.is !== 'up' || !count) return state
+
+  const shards = Array.from({length: count}, async (_, index): Promise<ControllerState> => {
+    const key = shardLease(keyOf(latest), {index, count})
+    const who = `Shard ${shardText({index, count})} of ${name}`
+    const seen = await management.see(Leases, key)
+    if (seen.is === 'unknown')
+      return {is: 'unknown', message: `Cannot tell whether every shard is running. ${seen.message}`}
+    return judged(who, ifPresent(seen) ?? {metadata: key}, now)
+  })
+  return {is: 'up', shards: await Promise.all(shards)}
+}
+
+function judged(who: string, lease: Lease, now: Date): ControllerState {
+  const {holderIdentity: holder, renewTime: since} = lease.spec ?? {}
+  const ageMs = now.getTime() - renewedAt(lease)
+  if (holder && ageMs <= durationMsOf(lease) + CLOCK_SLACK_MS) return {is: 'up'}
   const sign = holder && since ? `${holder} last renewed it ${formatDuration(ageMs)} ago` : 'nobody holds it'
+  const key = keyOf(lease)
   return {
     is: 'down',
-    lease,
+    lease: {cluster: MANAGEMENT, resource: Leases, key},
     since,
-    message: `${capitalized(name)} is down, by Lease ${keyText(lease.key)}: ${sign}.`,
+    message: `${who} is down, by Lease ${keyText(key)}: ${sign}.`,
   }
+}
+
+/** The state of whoever works for this cluster: its shard, if there are shards. */
+export function stateFor(cluster: ObjectKey, state: ControllerState): ControllerState {
+  return (state.is === 'up' && state.shards?.[shardOf(cluster, state.shards.length)]) || state
+}
+
+/** What there is to say of shards that are down. */
+export function shardNotices(state: ControllerState): string[] {
+  const shards = (state.is === 'up' && state.shards) || []
+  return shards.flatMap((shard) => (shard.is === 'down' ? shard.message : []))
 }
 
 /** A missing controller is the blocker only where the next move is its own. */

@@ -3,7 +3,13 @@ import type {ObjectRef} from '../model/action.js'
 import type {KubeObject} from '../model/object.js'
 import type {Seen} from '../model/seen.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
-import {blamingController, type ControllerState, controllerState} from './controllers.js'
+import {
+  blamingController,
+  type ControllerState,
+  controllerState,
+  shardNotices,
+  stateFor,
+} from './controllers.js'
 import {gatherEvidence, type Witness} from './evidence.js'
 import {Lookout} from './lookout.js'
 import {Commands} from './next-command.js'
@@ -87,7 +93,10 @@ export class Inquiry {
   ): Promise<Blocker | undefined> {
     if (!found) return undefined
     if (found.turnOf) this.awaited.add(found.turnOf)
-    const wait = found.turnOf ? blamingController(found, await this.controllers[found.turnOf]) : found
+    const cluster = {namespace: subject.key.namespace, name: clusterName ?? subject.key.name}
+    const wait = found.turnOf
+      ? blamingController(found, stateFor(cluster, await this.controllers[found.turnOf]))
+      : found
     const {reason, severity, since, message} = wait
     return {
       machine: subject.resource.kind.endsWith('Machine') ? subject.key.name : undefined,
@@ -107,7 +116,7 @@ export class Inquiry {
         const state = await this.controllers[rival]
         const matters =
           state.is === 'down' || this.awaited.has(rival) || (state.is === 'absent' && rival === 'provider')
-        return state.is !== 'up' && matters ? [state.message] : []
+        return state.is !== 'up' && matters ? [state.message] : shardNotices(state)
       }),
     )
     return [...said.flat(), ...this.gaps]

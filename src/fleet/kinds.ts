@@ -8,7 +8,7 @@ import {defineResource} from '../model/resource.js'
 
 /** A MachineDeployment, or any provider's control plane. */
 export interface MachineGroup extends KubeObject {
-  readonly spec?: {readonly clusterName?: string; readonly replicas?: number}
+  readonly spec?: {readonly clusterName?: string; readonly replicas?: number; readonly paused?: boolean}
   readonly status?: {readonly phase?: string; readonly conditions?: readonly Condition[]}
 }
 

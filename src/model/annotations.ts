@@ -9,3 +9,6 @@ export const RETIRED_NODES_ANNOTATION = 'capk.cluster.x-k8s.io/retired-nodes.v1'
 
 /** An RFC 3339 time. Nothing reads it; its change is what wakes a controller. */
 export const NUDGE_ANNOTATION = 'capk.cluster.x-k8s.io/nudged-at'
+
+/** `{"count":N,"holder":…}`, on the provider's Lease. Its version also stands for the hash that splits the clusters. */
+export const SHARDS_ANNOTATION = 'capk.cluster.x-k8s.io/shards.v1'

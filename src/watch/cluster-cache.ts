@@ -17,7 +17,7 @@ export interface CacheOptions
   extends RegistryOptions,
     Pick<
       SourceOptions<KubeObject>,
-      'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock' | 'firstPageSize'
+      'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock' | 'firstPageSize' | 'keepsWhole'
     > {
   /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
   readonly allNamespaces?: boolean
@@ -132,13 +132,14 @@ export class ClusterCache implements Reader {
     if (existing) return existing
 
     const users = new Map<string, ClusterRef>()
-    const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize} = this.options
+    const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize, keepsWhole} = this.options
     const source: AnySource = new Source(client, resource, {
       namespace,
       syncPeriodMs,
       watchAfterMs,
       clock,
       firstPageSize,
+      keepsWhole,
       // Nothing can be done without the management cluster, so there is no point in not waiting for it.
       patienceMs: client === this.registry.management ? undefined : patienceMs,
       signal: this.closing.signal,

@@ -17,6 +17,8 @@ export interface SourceOptions<T> extends ListWatchOptions {
   readonly watchAfterMs?: number
   /** How long after the start a read still waits for the first answer. */
   readonly patienceMs?: number
+  /** Of the objects that this refuses, only the name and version are kept, and a `get` asks the server. */
+  keepsWhole?(object: T): boolean
   /** Not called for what the first list holds. */
   onChange?(change: Change<T>, cause: ChangeCause): void
   onTransition?(transition: Transition | {readonly type: 'synced'; readonly count: number}): void
@@ -44,6 +46,7 @@ export class Source<T extends KubeObject> {
   private readonly mirror = new Mirror<T>((changes, cause) => this.announce(changes, cause))
   private readonly followed = new Map<string, Followed>()
   private readonly reads = new Map<string, Promise<Seen<T>>>()
+  private readonly outlines = new WeakSet<T>()
   private firstAnswer?: Promise<void>
   private problem?: Unknown
   private politeRefusals = 0
@@ -84,7 +87,8 @@ export class Source<T extends KubeObject> {
       this.mode === 'idle' || this.mode === 'by-name' ? await this.followByName(key) : this.problem
     if (problem) return problem
     const object = this.store.get(key)
-    return object && this.resource.isWhole?.(object) === false ? this.readShared(key) : seenIf(object)
+    const isPartial = object && (this.resource.isWhole?.(object) === false || this.outlines.has(object))
+    return isPartial ? this.readShared(key) : seenIf(object)
   }
 
   async list({namespace, where}: Query<T> = {}): Promise<Known<readonly T[]>> {
@@ -166,12 +170,12 @@ export class Source<T extends KubeObject> {
       case 'ADDED':
       case 'MODIFIED':
       case 'DELETED':
-        this.mirror.deliver(event.object, event.type === 'DELETED')
+        this.mirror.deliver(this.kept(event.object), event.type === 'DELETED')
         break
       case 'BOOKMARK':
         break
       case 'synced': {
-        const changes = this.mirror.replace(event.objects)
+        const changes = this.mirror.replace(event.objects.map((object) => this.kept(object)))
         const isFirst = this.mode === 'starting'
         this.followed.clear()
         this.enter(this.mode === 'polling' ? 'polling' : 'watching')
@@ -183,6 +187,15 @@ export class Source<T extends KubeObject> {
         this.move(event)
         this.options.onTransition?.(event)
     }
+  }
+
+  private kept(object: T): T {
+    if (this.options.keepsWhole?.(object) !== false) return object
+    const {apiVersion, kind, metadata} = object
+    const {namespace, name, uid, resourceVersion} = metadata
+    const outline = {apiVersion, kind, metadata: {namespace, name, uid, resourceVersion}} as T
+    this.outlines.add(outline)
+    return outline
   }
 
   private move(transition: Transition): void {

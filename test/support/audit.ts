@@ -18,6 +18,8 @@ const POLICY = {
 
 export interface AuditedRequest {
   user: string
+  /** Tells apart the tokens or certificates of one user. */
+  credential?: string
   verb: string
   uri: string
   userAgent: string
@@ -43,6 +45,7 @@ function toRequest(event): AuditedRequest {
   const {resource, apiGroup, subresource, namespace, name} = event.objectRef ?? {}
   return {
     user: event.user.username,
+    credential: event.user.extra?.['authentication.kubernetes.io/credential-id']?.[0],
     verb: event.verb,
     uri: event.requestURI,
     userAgent: event.userAgent,

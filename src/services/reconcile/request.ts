@@ -1,4 +1,6 @@
 import type {Load} from '../../kube/throttle.js'
+import type {ListenAddress} from '../../model/listen-address.js'
+import type {Shard} from '../../model/shard.js'
 import type {ConnectionRequest} from '../connection.js'
 import type {Item, Progress} from './report.js'
 
@@ -20,6 +22,12 @@ export interface ReconcileRequest extends ConnectionRequest, Load {
   readonly maxDisruptions?: number
   readonly leaderElect?: boolean
   readonly leaseNamespace?: string
+  /** Works on this part of the clusters only. It implies `leaderElect`. */
+  readonly shard?: Shard
+  /** Where to serve `/healthz` and `/readyz`. */
+  readonly healthAddress?: ListenAddress
+  /** Where to serve `/metrics`. */
+  readonly metricsAddress?: ListenAddress
 }
 
 /** How a run talks to whoever started it. */

@@ -1,13 +1,14 @@
 import type {Standing} from '../../engine/guard.js'
-import {LeaderElection} from '../../engine/leader-election.js'
+import type {Election} from '../../engine/leader-election.js'
 import type {Reconciler, RivalName} from '../../engine/reconciler.js'
-import {RIVAL_LEASES, type RivalState, RivalWatch} from '../../engine/rival-watch.js'
+import {type RivalState, RivalWatch} from '../../engine/rival-watch.js'
+import {recordedShards} from '../../engine/sharding.js'
 import {Client} from '../../kube/client.js'
+import type {Lease} from '../../model/core.js'
 import {formatDuration} from '../../model/duration.js'
 import {keyText, type ObjectKey} from '../../model/object.js'
-import {capitalized} from '../../model/text.js'
-import type {Connection} from '../connection.js'
-import type {ReconcileRequest} from './request.js'
+import {capitalized, counted} from '../../model/text.js'
+import {type Candidacy, electionFor, providerLease} from './election.js'
 
 const NAMES: Readonly<Record<RivalName, string>> = {
   provider: "the provider's controller",
@@ -20,14 +21,8 @@ const UNDECIDED: Standing = {
   message: "The rival controller's Lease is being checked.",
 }
 
-export interface RivalsOptions {
-  readonly request: ReconcileRequest
-  readonly connection: Connection
+export interface RivalsOptions extends Candidacy {
   isAsked(reconciler: Reconciler): boolean
-  readonly signal: AbortSignal
-  notice(text: string): void
-  /** Standings may have changed. */
-  onChange(): void
 }
 
 function isOutage(state: RivalState): state is Extract<RivalState, {is: 'unreadable'}> {
@@ -40,9 +35,10 @@ function objectionTo(
 ): {reason: string; cause: string; next: string} | undefined {
   if (state.is === 'live') {
     const force = rival === 'core' ? "write only Nodes' taints and annotations" : 'write anyway'
+    const purpose = state.shards ? ` for ${counted(state.shards, 'shard')}` : ''
     return {
       reason: 'RivalLive',
-      cause: `${capitalized(NAMES[rival])} is running: ${state.holder} holds Lease ${keyText(state.lease)}.`,
+      cause: `${capitalized(NAMES[rival])} is running: ${state.holder} holds Lease ${keyText(state.lease)}${purpose}.`,
       next: `Use --dry-run to see the plan, --nudge to have it reconcile now, or --force to ${force}.`,
     }
   }
@@ -56,11 +52,11 @@ function objectionTo(
 
 /** Keeps us from writing beside a controller that does the same job, or beside another copy of ourselves. */
 export class Rivals {
+  election?: Election
   /** A connection of its own, so that a renewal never queues behind the reconcilers' requests. */
   private readonly client: Client
   private readonly watches = new Map<RivalName, RivalWatch>()
   private readonly hasObjected = new Set<RivalName>()
-  private election?: LeaderElection
   private ownLease?: ObjectKey
   private reconcilers: readonly Reconciler[] = []
   private isStarted = false
@@ -84,10 +80,9 @@ export class Rivals {
   async start(reconcilers: readonly Reconciler[]): Promise<void> {
     const {request, signal} = this.options
     this.reconcilers = reconcilers
-    const rivals = new Set(
-      reconcilers.filter((reconciler) => this.heedsRival(reconciler)).map(({rival}) => rival),
-    )
-    for (const rival of request.leaderElect ? new Set<RivalName>(['provider', ...rivals]) : rivals) {
+    const rivals = new Set(reconcilers.flatMap((reconciler) => this.rivalsOf(reconciler)))
+    const elects = request.leaderElect || request.shard
+    for (const rival of elects ? new Set<RivalName>(['provider', ...rivals]) : rivals) {
       const onChange = (state: RivalState): void => {
         if (this.isStarted) this.announce(rival, state)
       }
@@ -98,14 +93,14 @@ export class Rivals {
           namespace: request.leaseNamespace,
           // The flag usually names the provider's namespace, which says nothing of core.
           trustsNamespace: !reconcilers.some((each) => each.rival === rival && this.isOptional(each)),
-          ownLease: () => this.ownLease,
+          heeds: (lease) => this.heedsLease(rival, lease),
           signal,
           onChange,
         }),
       )
     }
     await Promise.all([...this.watches.values()].map((watch) => watch.start()))
-    if (request.leaderElect) await this.enterElection()
+    if (elects) await this.enterElection()
     else if (request.mode === 'watch')
       this.options.notice(
         'Holding no Lease, so a second copy would write too. Use --leader-elect to hold one.',
@@ -118,12 +113,13 @@ export class Rivals {
     if (!this.isStarted) return UNDECIDED
     const leadership = this.election?.leadership
     if (leadership?.is === 'standing-by') return {is: 'barred', reason: 'NotLeader', message: leadership.why}
-    const state = this.heedsRival(reconciler) ? this.watches.get(reconciler.rival)?.state : undefined
+    const rival = this.rivalOver(reconciler)
+    const state = rival && this.watches.get(rival)?.state
     if (state?.is === 'starting' || state?.is === 'deciding') return UNDECIDED
     if (state && isOutage(state)) {
       return {is: 'barred', isPending: true, reason: 'ManagementUnreachable', message: state.cause.message}
     }
-    const objection = state && objectionTo(reconciler.rival, state)
+    const objection = rival && state && objectionTo(rival, state)
     if (!objection) return {is: 'clear', term: leadership?.term}
     if (!this.options.request.force) {
       return {is: 'barred', reason: objection.reason, message: `${objection.cause} ${objection.next}`}
@@ -151,43 +147,39 @@ export class Rivals {
     return !dryRun || this.isOptional(reconciler)
   }
 
+  /** Upstream's provider leaves core's work alone, but our shards take that on too. */
+  private rivalsOf(reconciler: Reconciler): RivalName[] {
+    const {rival} = reconciler
+    if (!rival || !this.heedsRival(reconciler)) return []
+    const {force, dryRun} = this.options.request
+    return rival === 'core' && !force && !dryRun ? [rival, 'provider'] : [rival]
+  }
+
+  private heedsLease(rival: RivalName, lease: Lease): boolean {
+    if (rival !== 'provider') return true
+    // Who holds the one that we compete for is the election's business.
+    if (this.ownLease && keyText(this.ownLease) === keyText(lease.metadata)) return false
+    return this.reconcilers.some((each) => each.rival === rival) || recordedShards(lease) !== undefined
+  }
+
+  /** The rival that has the say over a reconciler now. */
+  private rivalOver(reconciler: Reconciler): RivalName | undefined {
+    const [own, other] = this.rivalsOf(reconciler)
+    const state = other && this.watches.get(other)?.state
+    return state && 'shards' in state && state.shards ? other : own
+  }
+
   private async enterElection(): Promise<void> {
-    const {request, connection, signal, notice, onChange} = this.options
     const provider = this.watches.get('provider')
-    const usual = RIVAL_LEASES.provider
-    const found = provider?.leases.find(({spec}) => spec?.holderIdentity) ?? provider?.leases[0]
-    const namespace =
-      request.leaseNamespace ??
-      found?.metadata.namespace ??
-      (connection.isInCluster ? connection.namespace : usual.namespace)
-    const lease = {namespace, name: usual.name}
+    const lease = providerLease(provider?.leases ?? [], this.options)
     this.ownLease = lease
     await provider?.judge()
-    const election: LeaderElection = new LeaderElection(this.client, {
-      lease,
-      signal,
-      onChange(leadership) {
-        notice(
-          leadership.is === 'leading'
-            ? `Leading: holding Lease ${keyText(lease)} as ${election.identity}.`
-            : `Standing by. ${leadership.why}`,
-        )
-        onChange()
-      },
-    })
-    this.election = election
-    if (!request.allNamespaces || request.objects.length > 0 || request.selector || request.only) {
-      notice(
-        "While this run holds the Lease, the provider's controller stands by for every namespace and object. Use -A, with no other selection, to take on all its work.",
-      )
-    }
-    await election.start()
+    this.election = electionFor(this.client, lease, this.options)
+    await this.election.start()
   }
 
   private announce(rival: RivalName, state: RivalState): void {
-    const affected = this.reconcilers.filter(
-      (reconciler) => reconciler.rival === rival && this.heedsRival(reconciler),
-    )
+    const affected = this.reconcilers.filter((reconciler) => this.rivalOver(reconciler) === rival)
     const text = affected.length > 0 ? this.noticeOf(rival, state, affected) : undefined
     if (text) this.options.notice(text)
     this.options.onChange()

@@ -1,6 +1,6 @@
 import {Controller} from '../../engine/controller.js'
 import type {PassResult} from '../../engine/pass.js'
-import {type Job, jobId} from '../../engine/reconciler.js'
+import {type Job, jobId, type Reconciler} from '../../engine/reconciler.js'
 import {aborted, childController} from '../../kube/abort.js'
 import {jittered, systemClock} from '../../kube/clock.js'
 import {UnknownFact} from '../../kube/errors.js'
@@ -11,11 +11,14 @@ import {ClusterCache} from '../../watch/cluster-cache.js'
 import {DEFAULT_SYNC_PERIOD_MS} from '../../watch/list-watch.js'
 import {type Connection, connectionText, resolveConnection} from '../connection.js'
 import {Disruptions} from './disruptions.js'
+import {type Monitoring, withMonitoring} from './monitoring/serve.js'
 import {nudging} from './nudge.js'
 import {type Item, Ledger} from './report.js'
 import type {ReconcileListener, ReconcileRequest} from './request.js'
 import {Rivals} from './rivals.js'
+import {awaitingMachines} from './scaling.js'
 import {Selection, type Unlisted} from './selection.js'
+import {confined, hostedFor} from './shard.js'
 import {readTargets, type Targets} from './targets.js'
 
 /** A single run that lasts longer than this keeps its lists fresh, so that it still notices a pause. */
@@ -39,6 +42,7 @@ class Run {
     private readonly targets: Targets,
     connection: Connection,
     private readonly listener: ReconcileListener,
+    private readonly monitoring: Monitoring,
     outerSignal: AbortSignal,
   ) {
     const {mode, dryRun, concurrency, qps, burst, syncPeriodMs} = request
@@ -50,12 +54,13 @@ class Run {
     this.cache = new ClusterCache(connection.endpoint, {
       ...connection.options,
       ...{concurrency, qps, burst, syncPeriodMs, readOnly: dryRun},
+      keepsWhole: request.shard && hostedFor(request.shard),
       ...(follows
         ? {patienceMs: PATIENCE_MS}
         : {watchAfterMs: WATCH_AFTER_MS, byName: Selection.namesAll(targets)}),
     })
     this.ledger = new Ledger(mode !== 'watch')
-    this.selection = new Selection(this.cache, targets, connection.scope)
+    this.selection = new Selection(this.cache, targets, connection.scope, request.shard)
     this.rivals = new Rivals(this.cache.registry.management, {
       request,
       connection,
@@ -81,12 +86,14 @@ class Run {
         standing: (reconciler) => this.rivals.standing(reconciler),
         admitDisruption: (job, actions) => this.disruptions.admit(job, actions),
       },
+      monitor: monitoring.metrics?.queue,
       laneOf: (job) => this.selection.tenantOf(job),
       isSelected: (job) => this.selection.has(job),
       beforeFirstWrite: () => notice(`Writing to ${connectionText(connection)}.`),
       onDone: (job, result) => this.take(job, result),
       onIdle: () => this.stopIfFinished(),
     })
+    monitoring.follow({cache: this.cache, rivals: this.rivals, reconcilers, concurrency})
   }
 
   async run(): Promise<Item[]> {
@@ -120,6 +127,7 @@ class Run {
     )
     await this.rivals.start(atWork)
     this.firstSync = new Set(jobs.map(jobId))
+    this.monitoring.health.start()
     for (const job of jobs) this.controller.add(job)
     if (jobs.length === 0) this.finishFirstSync()
     if (mode !== 'once') void this.poll()
@@ -165,6 +173,7 @@ class Run {
 
   private take(job: Job, result: PassResult | undefined): void {
     const isStopped = this.stopping.signal.aborted
+    if (result) this.monitoring.metrics?.passed(result)
     if (result && !this.isLeftAlone(result)) {
       this.disruptions.passed(result)
       const item = this.ledger.record(result, isStopped)
@@ -194,6 +203,14 @@ class Run {
   }
 }
 
+/** The reconcilers, as this kind of run needs them. */
+function adapted(targets: Targets, {nudge, shard, mode}: ReconcileRequest): readonly Reconciler[] {
+  const now = systemClock.now()
+  if (nudge) return targets.reconcilers.map((reconciler) => nudging(reconciler, now))
+  if (shard) return targets.reconcilers.map((reconciler) => confined(reconciler, shard))
+  return mode === 'wait' ? awaitingMachines(targets) : targets.reconcilers
+}
+
 /** Runs the reconcilers in this process. When the signal aborts, it gives what was done until then. */
 export async function reconcile(
   request: ReconcileRequest,
@@ -203,11 +220,11 @@ export async function reconcile(
   const asked = readTargets(request)
   if (request.leaseNamespace !== undefined) segment(request.leaseNamespace)
   const connection = resolveConnection(request)
-  const now = systemClock.now()
-  const targets = request.nudge
-    ? {...asked, reconcilers: asked.reconcilers.map((reconciler) => nudging(reconciler, now))}
-    : asked
-  const items = await new Run(request, targets, connection, listener, signal).run()
+  const targets = {...asked, reconcilers: adapted(asked, request)}
+  const items = await withMonitoring(request, listener, (monitoring) => {
+    const options = {...connection.options, onReply: monitoring.metrics?.onReply}
+    return new Run(request, targets, {...connection, options}, listener, monitoring, signal).run()
+  })
   if (items.length === 0 && !signal.aborted) {
     listener.notice(
       `Nothing to reconcile in ${connection.scope ? `namespace ${connection.scope}` : 'any namespace'}.`,

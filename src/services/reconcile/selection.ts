@@ -15,6 +15,8 @@ import {beside, type KubeObject, keyOf, ownerOf} from '../../model/object.js'
 import type {Reader} from '../../model/reader.js'
 import {qualifiedName, type Resource} from '../../model/resource.js'
 import {ifPresent, type Unknown} from '../../model/seen.js'
+import type {Shard} from '../../model/shard.js'
+import {isInShard} from './shard.js'
 import {isEssential, type Target, type Targets} from './targets.js'
 
 export interface Unlisted {
@@ -36,6 +38,7 @@ export class Selection {
     private readonly asked: Targets,
     /** None means all. */
     private readonly namespace: string | undefined,
+    private readonly shard?: Shard,
   ) {}
 
   /** Whether the arguments name each object, so that nothing has to be listed. */
@@ -88,10 +91,13 @@ export class Selection {
   async has(job: Job): Promise<boolean> {
     const id = jobId(job)
     if (this.namespace !== undefined && job.key.namespace !== this.namespace) return false
-    if (this.named.has(id) && Selection.namesAll(this.asked)) return true
+    if (this.named.has(id) && Selection.namesAll(this.asked) && !this.shard) return true
     const subject = await this.reader.get(MANAGEMENT, job.reconciler.resource, job.key)
     if (subject.is === 'present') return this.includes(job, subject.value)
-    return (subject.is === 'absent' ? this.tenants.delete(id) : this.tenants.has(id)) || this.named.has(id)
+    return (
+      (subject.is === 'absent' ? this.tenants.delete(id) : this.tenants.has(id)) ||
+      (this.named.has(id) && !this.shard)
+    )
   }
 
   /** The Cluster that a job works for, as far as it is known. */
@@ -120,7 +126,9 @@ export class Selection {
 
   private async includes(job: Job, subject: KubeObject): Promise<boolean> {
     const {isMatch, clusterName} = await this.match(job, subject)
-    const isIncluded = isMatch || this.named.has(jobId(job))
+    const isIncluded =
+      (isMatch || this.named.has(jobId(job))) &&
+      (!this.shard || (await isInShard(this.reader, subject, this.shard)))
     if (isIncluded) this.tenants.set(jobId(job), clusterName)
     else this.tenants.delete(jobId(job))
     return isIncluded

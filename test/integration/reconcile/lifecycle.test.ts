@@ -1,5 +1,6 @@
 import {createPrivateKey} from 'node:crypto'
 import {afterAll, beforeAll, describe, expect, it} from 'vitest'
+import {KubeadmControlPlanes} from '../../../src/fleet/kinds.js'
 import {KubevirtClusters, KubevirtMachines} from '../../../src/model/capk.js'
 import {Clusters, Machines} from '../../../src/model/cluster-api.js'
 import {Events, Nodes, Secrets, Services} from '../../../src/model/core.js'
@@ -139,6 +140,29 @@ describe('on our own CRDs', () => {
     expect(
       (await writes()).filter(({resource, code}) => resource === 'kubevirtmachines' && code === 200),
     ).toHaveLength(4)
+  })
+
+  it('--wait stays for the Machines that Cluster API has yet to make', async () => {
+    await fleet.simulators.stop('cluster-api')
+    await fleet.management.client.patch(
+      KubeadmControlPlanes,
+      {namespace: 'default', name: 'far-cp'},
+      {spec: {replicas: 3}},
+    )
+    const [expired, other] = await Promise.all([
+      reconcile('cluster/far', '--wait', '--timeout', '5s'),
+      reconcile('cluster/near', '--wait'),
+    ])
+    expect([expired.code, other.code]).toEqual([3, 0])
+
+    const mark = fleet.management.mark()
+    const waiting = reconcile('cluster/far', '--wait')
+    await expect
+      .poll(async () => (await fleet.management.product.requests(mark)).map(({resource}) => resource))
+      .toContain('kubeadmcontrolplanes')
+    await fleet.simulators.start('cluster-api')
+    const {code, json} = await waiting
+    expect([code, json.items.filter(({kind}) => kind === 'KubevirtMachine').length]).toEqual([0, 4])
   })
 
   it('deletes them without a leak', tearDown)
