@@ -1,5 +1,5 @@
 // Many machines on one management server, and one remote server that stands for every infra and workload cluster.
-import {KubevirtMachines} from '../src/model/capk.js'
+import {KubevirtMachines, MACHINE_NAME_LABEL, MACHINE_NAMESPACE_LABEL} from '../src/model/capk.js'
 import {Machines} from '../src/model/cluster-api.js'
 import {Nodes, Secrets} from '../src/model/core.js'
 import {VirtualMachineInstances} from '../src/model/kubevirt.js'
@@ -86,7 +86,10 @@ export async function bootFleet({remote: {client}}: World, size: number) {
     client.create<any>(Nodes, readyNode(name, {providerID: `kubevirt://${name}`})),
   )
   await inParallel(machinesOf(size), ({namespace, name}) =>
-    client.create<any>(VirtualMachineInstances, runningInstance(namespace, name)),
+    client.create<any>(VirtualMachineInstances, {
+      ...runningInstance(namespace, name),
+      metadata: {namespace, name, labels: {[MACHINE_NAME_LABEL]: name, [MACHINE_NAMESPACE_LABEL]: namespace}},
+    }),
   )
 }
 

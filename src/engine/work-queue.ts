@@ -4,6 +4,11 @@ const FIRST_RETRY_MS = 5
 const LONGEST_RETRY_MS = 1_000_000
 /** Between batches the event loop turns, so a large poll does not hold up watches. */
 const STARTS_PER_TURN = 32
+/** With as many items running as fill this many lanes, more would only wait for the same servers, and take memory. */
+const FULL_LANES_AT_ONCE = 4
+/** What runs may be stuck, though. So at each tick one more starts, or several if nothing has finished. */
+const RELIEF_TICK_MS = 50
+const RELIEF_WHEN_STUCK = 8
 
 /** Hears of each step of an item through a queue. */
 export interface QueueMonitor<Item> {
@@ -37,6 +42,9 @@ export class WorkQueue<Item> {
   private readonly lanes = new Map<string, Lane<Item>>()
   /** The lanes with an item waiting and a worker free, in turn. */
   private readonly ready = new Set<Lane<Item>>()
+  /** The lanes that would be ready, but are at work while enough runs already. */
+  private readonly heldBack = new Set<Lane<Item>>()
+  private relief?: {hasProgressed: boolean}
   private readonly states = new Map<string, 'waiting' | 'running' | 'again'>()
   private readonly delayed = new Map<string, {readonly dueAt: number; readonly timer: AbortController}>()
   private readonly failures = new Map<string, number>()
@@ -112,6 +120,7 @@ export class WorkQueue<Item> {
 
   private offer(lane: Lane<Item>): void {
     if (lane.waiting.size > 0 && lane.running < this.options.workersPerLane) this.ready.add(lane)
+    this.heldBack.delete(lane)
     if (lane.waiting.size === 0 && lane.running === 0) this.lanes.delete(lane.name)
     if (this.ready.size > 0 && !this.isStopped) this.nextTurn ??= setImmediate(() => this.takeTurn())
   }
@@ -121,11 +130,37 @@ export class WorkQueue<Item> {
     for (const lane of this.ready) {
       if (starts++ === STARTS_PER_TURN) break
       this.ready.delete(lane)
-      const [first] = lane.waiting
-      if (first) this.start(lane, ...first)
-      this.offer(lane)
+      if (lane.running === 0 || !this.isFull) this.startNext(lane)
+      else this.heldBack.add(lane)
     }
     this.nextTurn = this.ready.size > 0 ? setImmediate(() => this.takeTurn()) : undefined
+    if (this.heldBack.size > 0 && !this.relief) void this.relieve()
+  }
+
+  private get isFull(): boolean {
+    return this.runs.size >= FULL_LANES_AT_ONCE * this.options.workersPerLane
+  }
+
+  private async relieve(): Promise<void> {
+    while (this.heldBack.size > 0 && !this.isStopped) {
+      this.relief = {hasProgressed: false}
+      await this.clock.sleep(RELIEF_TICK_MS)
+      for (let left = this.relief.hasProgressed ? 1 : RELIEF_WHEN_STUCK; left > 0; left--) {
+        const [lane] = this.heldBack
+        if (lane && !this.isStopped) this.startNext(lane)
+      }
+    }
+    this.relief = undefined
+  }
+
+  private startNext(lane: Lane<Item>): void {
+    this.ready.delete(lane)
+    this.heldBack.delete(lane)
+    const [first] = lane.waiting
+    if (first) this.start(lane, ...first)
+    if (lane.waiting.size === 0 || lane.running >= this.options.workersPerLane) return
+    if (this.isFull) this.heldBack.add(lane)
+    else this.offer(lane)
   }
 
   private start(lane: Lane<Item>, id: string, item: Item): void {
@@ -139,7 +174,10 @@ export class WorkQueue<Item> {
       this.states.delete(id)
       lane.running--
       this.options.monitor?.finished(item)
+      if (this.relief) this.relief.hasProgressed = true
       this.offer(lane)
+      const [longestHeld] = this.heldBack
+      if (longestHeld && !this.isFull) this.offer(longestHeld)
       if (isWantedAgain) this.add(item)
       if (this.isIdle) this.options.onIdle?.()
     })

@@ -1,16 +1,40 @@
 import {type Held, ownChanges, type Trigger, trigger} from '../../engine/trigger.js'
-import {type KubevirtCluster, KubevirtClusters, KubevirtMachines, USER_DATA_SUFFIX} from '../../model/capk.js'
+import {OWNER_ANNOTATION} from '../../model/annotations.js'
+import {
+  type KubevirtCluster,
+  KubevirtClusters,
+  type KubevirtMachine,
+  KubevirtMachines,
+  MACHINE_NAMESPACE_LABEL,
+  USER_DATA_SUFFIX,
+} from '../../model/capk.js'
 import {clusterNameOf, type Machine, Machines, referredName} from '../../model/cluster-api.js'
+import {conditionOf} from '../../model/conditions.js'
 import {type Node, Nodes, Secrets} from '../../model/core.js'
 import {type DataVolume, DataVolumes, VirtualMachineInstances, VirtualMachines} from '../../model/kubevirt.js'
 import {beside, type KubeObject, keyOf, keyText, type ObjectKey, ownerOf} from '../../model/object.js'
 import type {Index} from '../../model/reader.js'
 import {byBootstrapSecret, byCluster, byInfraSecret, byKeySecret, byName, within} from '../shared/indexes.js'
 import {changeOf, clusterChanges, kubeconfigChanges, type Members} from '../shared/triggers.js'
+import {VM_PROVISIONED} from './machine-plan.js'
 
 const byOwner: Index<KubeObject> = {
   name: 'owner Machine',
   valuesOf: (machine) => [within(machine, ownerOf(machine, Machines)?.name)],
+}
+
+const byKey: Index<KubeObject> = {name: 'key', valuesOf: ({metadata}) => [keyText(metadata)]}
+
+const byOwnBootstrapSecret: Index<Machine> = {
+  name: 'own bootstrap Secret',
+  valuesOf: (machine) => [within(machine, machine.spec.bootstrap?.dataSecretName)],
+}
+
+const REFUSED = 'VMCreateFailed'
+
+const byRefusal: Index<KubevirtMachine> = {
+  name: 'refusal',
+  valuesOf: (machine) => (conditionOf(machine, VM_PROVISIONED)?.reason === REFUSED ? [REFUSED] : []),
 }
 
 function infrastructureOf(machine: Machine, memory: Held): ObjectKey[] {
@@ -30,8 +54,22 @@ const machinesOf = (cluster: KubevirtCluster, memory: Held): readonly ObjectKey[
 const named = (name: string | undefined, memory: Held): ObjectKey[] =>
   memory.held(KubevirtMachines, [byName, name ?? '']).map(keyOf)
 
-const bootstrappedBy = (secretName: string, memory: Held): Machine[] =>
-  memory.held(Machines, [byBootstrapSecret, secretName])
+function namedIn(namespace: string | undefined, name: string, memory: Held): ObjectKey[] {
+  return memory.held(KubevirtMachines, [byKey, keyText({namespace, name})]).map(keyOf)
+}
+
+function bootstrappedBy(secret: ObjectKey, memory: Held): ObjectKey[] {
+  const machines =
+    secret.namespace === undefined
+      ? memory.held(Machines, [byBootstrapSecret, secret.name])
+      : memory.held(Machines, [byOwnBootstrapSecret, keyText(secret)])
+  return machines.flatMap((machine) => infrastructureOf(machine, memory))
+}
+
+/** What is marked as one tenant's matters to another only if that has been refused the same name. */
+function soleTenant(namespace: string | undefined, memory: Held): string | undefined {
+  return memory.held(KubevirtMachines, [byRefusal, REFUSED]).length === 0 ? namespace : undefined
+}
 
 export const machineTriggers: readonly Trigger[] = [
   ownChanges(KubevirtMachines),
@@ -59,10 +97,7 @@ export const machineTriggers: readonly Trigger[] = [
     role: 'management',
     resource: Secrets,
     via: byBootstrapSecret.name,
-    keys: ({metadata}, memory) =>
-      bootstrappedBy(metadata.name, memory)
-        .filter((machine) => machine.metadata.namespace === metadata.namespace)
-        .flatMap((machine) => infrastructureOf(machine, memory)),
+    keys: ({metadata}, memory) => bootstrappedBy(metadata, memory),
   }),
   ...[byKeySecret, byInfraSecret].map((index) =>
     trigger({
@@ -87,7 +122,11 @@ export const machineTriggers: readonly Trigger[] = [
       role: 'infra',
       resource,
       via: byName.name,
-      keys: ({metadata}, memory) => named(metadata.name, memory),
+      keys({metadata: {name, labels}}, memory) {
+        const namespace = soleTenant(labels?.[MACHINE_NAMESPACE_LABEL], memory)
+        const owners = namespace ? namedIn(namespace, name, memory) : []
+        return owners.length > 0 ? owners : named(name, memory)
+      },
     }),
   ),
   trigger({
@@ -104,12 +143,11 @@ export const machineTriggers: readonly Trigger[] = [
     role: 'infra',
     resource: Secrets,
     via: 'user data',
-    keys: ({metadata: {name}}, memory) =>
-      name.endsWith(USER_DATA_SUFFIX)
-        ? bootstrappedBy(name.slice(0, -USER_DATA_SUFFIX.length), memory).flatMap((machine) =>
-            infrastructureOf(machine, memory),
-          )
-        : [],
+    keys({metadata: {name, annotations}}, memory) {
+      if (!name.endsWith(USER_DATA_SUFFIX)) return []
+      const namespace = soleTenant(annotations?.[OWNER_ANNOTATION]?.split('/')[0], memory)
+      return bootstrappedBy({namespace, name: name.slice(0, -USER_DATA_SUFFIX.length)}, memory)
+    },
   }),
   trigger<Node>({
     role: 'workload',
@@ -117,8 +155,6 @@ export const machineTriggers: readonly Trigger[] = [
     filter: changeOf('provider ID or cordon', ({spec}) => [spec?.providerID, spec?.unschedulable]),
     via: byName.name,
     keys: ({metadata}, memory, cluster) =>
-      named(metadata.name, memory).filter(
-        ({namespace}) => cluster.role === 'workload' && namespace === cluster.cluster.namespace,
-      ),
+      cluster.role === 'workload' ? namedIn(cluster.cluster.namespace, metadata.name, memory) : [],
   }),
 ]

@@ -109,3 +109,34 @@ it('a throttle bounds the requests at once, and a 429 halves them', async () => 
   throttle.slowDown(0)
   expect(await mostAtOnce()).toBeLessThanOrEqual(5)
 })
+
+const crowd = (lanes: number, each: number) =>
+  Array.from({length: lanes * each}, (_, n) => `${n % lanes}/${Math.floor(n / lanes)}`)
+
+it('runs no more than four full lanes hold, beyond one item of each lane', async () => {
+  const {started, add, finish} = setUp(2)
+  await add(...crowd(6, 3))
+  expect(started).toHaveLength(8)
+  await add('late/1', 'late/2')
+  expect(started.slice(8)).toEqual(['late/1'])
+  await finish('0/0')
+  expect(started).toHaveLength(9)
+  await finish('1/0')
+  expect(started).toHaveLength(10)
+})
+
+it('starts more as time passes, and sooner while nothing finishes, up to what each lane may run', async () => {
+  const {started, add, finish, settle, delays} = setUp(3)
+  const tick = () => {
+    delays().at(-1)!.wake()
+    return settle()
+  }
+  await add(...crowd(13, 4))
+  await tick()
+  expect(started).toHaveLength(13 + 8)
+  await finish('0/0')
+  await tick()
+  expect(started).toHaveLength(13 + 8 + 1)
+  for (let ticks = 0; ticks < 4; ticks++) await tick()
+  expect(started).toHaveLength(13 * 3 + 1)
+})

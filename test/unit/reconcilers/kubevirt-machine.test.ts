@@ -1,5 +1,6 @@
 import {describe, expect, it} from 'vitest'
 import {wakesOf} from '../../../src/engine/trigger.js'
+import {OWNER_ANNOTATION} from '../../../src/model/annotations.js'
 import {KubevirtClusters, KubevirtMachines} from '../../../src/model/capk.js'
 import {Clusters, Machines} from '../../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../../src/model/cluster-ref.js'
@@ -390,3 +391,34 @@ it.each([
     expect(wakes.flatMap(({keys}) => keys)).toEqual([{namespace: 'team', name: 'w-0'}])
   },
 )
+
+describe('a change on infra, where two tenants have a machine of one name', () => {
+  const machineIn = (namespace, reason?) => ({
+    metadata: {namespace, name: 'w-0'},
+    spec: {
+      bootstrap: {dataSecretName: 'w-0'},
+      infrastructureRef: {kind: 'KubevirtMachine', apiGroup: KubevirtMachines.group, name: 'w-0'},
+    },
+    status: {conditions: [{type: 'VMProvisioned', status: 'False', reason}]},
+  })
+  const woken = (resource, metadata, reason?) => {
+    const held = (_, [index, value]) =>
+      [machineIn('a'), machineIn('b', reason)].filter((object) => index.valuesOf(object).includes(value))
+    const change = {cluster: {role: 'infra'} as const, resource, before: {metadata}}
+    return wakesOf(kubevirtMachine.triggers, change, {held} as any).flatMap(({keys}) =>
+      keys.map(({namespace}) => namespace),
+    )
+  }
+
+  it.each([
+    [VirtualMachines, {name: 'w-0', labels: {'capk.cluster.x-k8s.io/kubevirt-machine-namespace': 'a'}}],
+    [Secrets, {name: 'w-0-userdata', annotations: {[OWNER_ANNOTATION]: 'a/blue'}}],
+  ])(
+    'wakes its owner, and the other only if that was refused or the owner is not marked: %#',
+    (resource, metadata) => {
+      expect(woken(resource, metadata)).toEqual(['a'])
+      expect(woken(resource, metadata, 'VMCreateFailed')).toEqual(['a', 'b'])
+      expect(woken(resource, {name: metadata.name})).toEqual(['a', 'b'])
+    },
+  )
+})
