@@ -1,4 +1,5 @@
 import {NetworkError} from '../kube/errors.js'
+import {NARROW_LIMITS, parseWithin} from '../kube/limits.js'
 import {resourcePath} from '../kube/paths.js'
 import {isTrue} from '../model/conditions.js'
 import type {Node} from '../model/core.js'
@@ -49,7 +50,7 @@ export async function ask(connection: ProbeConnection): Promise<Answers> {
 function objectIn(answer: Answer): Record<string, unknown> | undefined {
   if (answer instanceof NetworkError || answer.status !== 200) return undefined
   try {
-    const value: unknown = JSON.parse(answer.text)
+    const value = parseWithin(NARROW_LIMITS, answer.text)
     return isRecord(value) ? value : undefined
   } catch {
     return undefined

@@ -97,6 +97,7 @@ export class ProbeSession {
       dial,
       readOnly: !writeStatus,
       byName: !repeats && names.length > 0,
+      secretsByName: !repeats,
       watchAfterMs: repeats ? undefined : 60_000,
     })
     if (!writeStatus) return

@@ -23,6 +23,8 @@ export interface CacheOptions
   readonly allNamespaces?: boolean
   /** For runs over a few objects: a kind is not listed until someone asks for the list. */
   readonly byName?: boolean
+  /** For a single look: a list of Secrets holds no values, so it would save no read. */
+  readonly secretsByName?: boolean
 }
 
 export interface CacheChange<T extends KubeObject = KubeObject> extends Change<T> {
@@ -93,7 +95,8 @@ export class ClusterCache implements Reader {
     const isWide = !resource.namespaced || (this.options.allNamespaces && client === this.registry.management)
     const entry = this.entry(client, resource, isWide ? undefined : namespace)
     this.addUser(entry, cluster)
-    if (!this.options.byName) void entry.source.start()
+    const {byName, secretsByName} = this.options
+    if (!byName && !(secretsByName && (resource as Resource) === Secrets)) void entry.source.start()
     return typed<T>(entry.source)
   }
 
