@@ -1,8 +1,9 @@
-// Bundles the plugin into dist/ and writes oclif.manifest.json. With --check, a stale manifest fails instead.
+// Bundles the plugin into dist/, compiles it, and writes oclif.manifest.json. With --check, a stale manifest fails instead.
 import {readFileSync, rmSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {Plugin, settings} from '@oclif/core'
 import {bundle} from './build/bundle.js'
+import {notices} from './build/notices.js'
 
 const root = join(import.meta.dirname, '..')
 const dist = join(root, 'dist')
@@ -17,7 +18,8 @@ async function manifest() {
 }
 
 rmSync(dist, {recursive: true, force: true})
-await bundle(root, dist)
+const inputs = await bundle(root, dist)
+writeFileSync(join(dist, 'THIRD-PARTY-NOTICES.txt'), notices(root, inputs))
 const {precompile} = await import('../dist/launch.cjs')
 precompile()
 const current = await manifest()
