@@ -11,9 +11,15 @@ const GET_NODES = 'kubectl get nodes'
 /** Each command line, and the one that it is measured against. */
 const PEERS: Record<string, string | undefined> = {
   [BARE_NODE]: undefined,
+  // kubectl's own start, which comes before any plugin's.
+  'kubectl options': undefined,
   'kubectl capk --help': BARE_NODE,
   'kubectl-capk --help': BARE_NODE,
   'kubectl-capk probe --help': BARE_NODE,
+  'kubectl __complete capk re': BARE_NODE,
+  'kubectl_complete-capk re': BARE_NODE,
+  'kubectl_complete-capk probe --wa': BARE_NODE,
+  'kubectl_complete-capk probe -n team-a b': BARE_NODE,
   [GET_NODES]: undefined,
   'kubectl capk probe -n team-a': GET_NODES,
   'kubectl-capk probe -n team-a': GET_NODES,

@@ -1,27 +1,36 @@
 import {dirname} from 'node:path'
-import {run, settings} from '@oclif/core'
+import {Errors, run, settings} from '@oclif/core'
+import {readCommandLine} from './commands/shared/command-line.js'
+import {respell} from './commands/shared/kubectl-spelling.js'
+import {type Manifest, readManifest} from './commands/shared/manifest.js'
 import {ManifestPlugin} from './commands/shared/plugin.js'
-import {BadInput, Exit, explain, sentence} from './model/failure.js'
+import {Exit} from './model/failure.js'
 
-/** kubectl has these as commands; oclif, as flags. */
-function withFlagForm([first, ...rest]: string[]): string[] {
-  if (first === undefined) return []
-  return first === 'help' || first === 'version' ? [...rest, `--${first}`] : [first, ...rest]
+/** kubectl takes flags before the command, and has `help` and `version` as commands. oclif does neither. */
+function inOclifsOrder(argv: string[], manifest: Manifest): string[] {
+  const [first, ...others] = argv
+  if (first === 'help' || first === 'version') return [...others, `--${first}`]
+  if (!first?.startsWith('-')) return argv
+  const {command, path, rest} = readCommandLine(respell(argv, {}), manifest)
+  return command ? [...path, ...rest] : argv
 }
 
-export async function main(argv: string[]): Promise<void> {
+/** Commands report their own failures, so what oclif refuses here is a command that does not exist. */
+async function report(error: Error, argv: string[], manifest: Manifest): Promise<void> {
+  const {Output} = await import('./ui/output.js')
+  const {noSuchCommand} = await import('./commands/shared/suggestions.js')
+  const isMistyped = error instanceof Errors.CLIError && /^command .* not found/is.test(error.message)
+  new Output(process).error(isMistyped ? noSuchCommand(argv, manifest) : error, !isMistyped)
+  process.exitCode = isMistyped ? Exit.usage : Exit.failed
+}
+
+export async function main(words: string[]): Promise<void> {
   settings.enableAutoTranspile = false
-  const plugin = new ManifestPlugin(dirname(import.meta.dirname))
-  try {
-    await run(withFlagForm(argv), {root: plugin.root, plugins: new Map([[plugin.name, plugin]])})
-  } catch (error) {
-    // Commands report their own failures, so this is a command that does not exist.
-    const {Output} = await import('./ui/output.js')
-    const cause = explain(error).replace(
-      /^command (.*) not found\.?$/i,
-      (_, id: string) => `There is no command "${id.split(':')[0]}"`,
-    )
-    new Output(process).error(new BadInput(sentence(cause), 'See `kubectl capk --help`.'))
-    process.exitCode = Exit.usage
-  }
+  const root = dirname(import.meta.dirname)
+  const manifest = readManifest(root)
+  const plugin = new ManifestPlugin(root, manifest)
+  const argv = inOclifsOrder(words, manifest)
+  await run([...argv], {root, plugins: new Map([[plugin.name, plugin]])}).catch((error) =>
+    report(error, argv, manifest),
+  )
 }

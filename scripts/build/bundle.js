@@ -54,7 +54,7 @@ function programs(root) {
     .map((file) => `commands/${file.slice(0, -'.ts'.length).replaceAll('\\', '/')}`)
   return [
     ['launch.cjs', 'src/launch/index.ts'],
-    ...['main', ...commands].map((name) => [`${name}.cjs`, `src/${name}.ts`]),
+    ...['main', 'complete', ...commands].map((name) => [`${name}.cjs`, `src/${name}.ts`]),
   ]
 }
 

@@ -39,6 +39,7 @@ function testHome(): string {
     kubectl: binaries.kubectl!,
     node: process.execPath,
     'kubectl-capk': join(ROOT, 'bin/run.js'),
+    'kubectl_complete-capk': join(ROOT, 'bin/complete.js'),
   }
   for (const [name, target] of Object.entries(links)) symlinkSync(target, join(home, 'bin', name))
   return home

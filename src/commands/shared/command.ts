@@ -3,6 +3,7 @@ import {childController} from '../../kube/abort.js'
 import {BadInput, Exit, type ExitCode, Failure, sentence} from '../../model/failure.js'
 import {Output} from '../../ui/output.js'
 import {respell} from './kubectl-spelling.js'
+import {flagSuggestion} from './suggestions.js'
 
 const SIGNAL_EXITS = {SIGHUP: 129, SIGINT: 130, SIGTERM: 143} as const
 
@@ -71,7 +72,9 @@ export abstract class CapkCommand extends Command {
         (_, start: string, flags: string) => start + flags.replace(/=[^,]*/g, ''),
       )
       .replace(/\s+/g, ' ')
-    const help = `See \`${this.config.bin} ${this.id?.replaceAll(':', ' ')} --help\`.`
+    const [, mistyped] = /Nonexistent flags?: ([^\s,]+)/.exec(cause) ?? []
+    const suggestion = mistyped ? flagSuggestion(mistyped, Object.keys(this.ctor.flags ?? {})) : ''
+    const help = `${suggestion}See \`${this.config.bin} ${this.id?.replaceAll(':', ' ')} --help\`.`
     return new BadInput(sentence(cause), (error instanceof Failure && error.next) || help)
   }
 }

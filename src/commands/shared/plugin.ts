@@ -1,18 +1,16 @@
-import {readFileSync} from 'node:fs'
-import {join} from 'node:path'
 import {type Command, ModuleLoader, Plugin} from '@oclif/core'
+import type {Manifest} from './manifest.js'
 
 /**
  * Our commands, as oclif.manifest.json lists them. oclif's own loading searches for the package, reads
  * through the thread pool and starts a collator to sort: together, as long as Node takes to start.
  */
 export class ManifestPlugin extends Plugin {
-  constructor(root: string) {
+  constructor(root: string, manifest: Manifest) {
     super({root, isRoot: true})
-    const read = (file: string): string => readFileSync(join(root, file), 'utf8')
     this.root = root
-    this.pjson = JSON.parse(read('package.json'))
-    this.manifest = JSON.parse(read('oclif.manifest.json'))
+    this.pjson = manifest.pjson
+    this.manifest = manifest
     const {name, version} = this.pjson
     Object.assign(this, {name, alias: name, version, type: 'core', hooks: {}, isRoot: true, valid: true})
     this.commands = Object.values(this.manifest.commands).map((command) => ({

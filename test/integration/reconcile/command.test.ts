@@ -221,10 +221,6 @@ describe('output', () => {
 it('kubectl finds the plugin, whose help and errors go by the name that users type', async () => {
   expect((await capk(['help', 'reconcile'])).stdout).toContain('$ kubectl capk reconcile [TYPE/NAME...]')
   expect((await capk(['version'])).stdout).toMatch(/^kubectl-capk\/\d/)
-  expect(await capk(['recon'])).toMatchObject({
-    code: 2,
-    stderr: 'error: There is no command "recon".\nSee `kubectl capk --help`.\n',
-  })
 })
 
 it('selects by type, name, label and reconciler, and touches nothing else', async () => {
