@@ -1,4 +1,4 @@
-import {setTimeout as delay} from 'node:timers/promises'
+import {onAbort} from './abort.js'
 
 export interface Clock {
   now(): Date
@@ -8,7 +8,18 @@ export interface Clock {
 
 export const systemClock: Clock = {
   now: () => new Date(),
-  sleep: (ms, signal) => delay(ms, undefined, {signal}).catch(() => {}),
+  // Node's own would build an error, stack and all, for each sleep that is cut short.
+  sleep: (ms, signal) =>
+    new Promise((resolve) => {
+      const timer = setTimeout(() => {
+        stopListening()
+        resolve()
+      }, ms)
+      const stopListening = onAbort(signal, () => {
+        clearTimeout(timer)
+        resolve()
+      })
+    }),
 }
 
 /** Up to a tenth less, so that loops drift apart and "within one period" stays true. */

@@ -21,6 +21,8 @@ export interface CacheOptions
     > {
   /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
   readonly allNamespaces?: boolean
+  /** In place of `watchAfterMs`, for clusters other than the management cluster. */
+  readonly remoteWatchAfterMs?: number
   /** For runs over a few objects: a kind is not listed until someone asks for the list. */
   readonly byName?: boolean
   /** For a single look: a list of Secrets holds no values, so it would save no read. */
@@ -136,15 +138,16 @@ export class ClusterCache implements Reader {
 
     const users = new Map<string, ClusterRef>()
     const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize, keepsWhole} = this.options
+    const isRemote = client !== this.registry.management
     const source: AnySource = new Source(client, resource, {
       namespace,
       syncPeriodMs,
-      watchAfterMs,
+      watchAfterMs: (isRemote && this.options.remoteWatchAfterMs) || watchAfterMs,
       clock,
       firstPageSize,
       keepsWhole,
       // Nothing can be done without the management cluster, so there is no point in not waiting for it.
-      patienceMs: client === this.registry.management ? undefined : patienceMs,
+      patienceMs: isRemote ? patienceMs : undefined,
       signal: this.closing.signal,
       onChange: (change, cause) => {
         for (const cluster of users.values()) this.announce({...change, cluster, resource, cause}, source)
