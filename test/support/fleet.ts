@@ -22,15 +22,19 @@ export interface FleetOptions {
   /** By default, all. */
   simulators?: readonly SimulatorName[]
   pace?: {stepMs?: number; bootstrapMs?: number}
+  /** More flags for every kube-apiserver. */
+  flags?: string[]
 }
 
 /** A management, an infra and a workload cluster, with the simulators in this process. */
 export async function startFleet(options: FleetOptions = {}) {
   const {crds = ['cluster-api', 'capk'], kubevirt = 'kubevirt', infra: topology = 'external'} = options
+  const {flags = []} = options
+  const hostFlags = [...HOST_SERVER_FLAGS, ...flags]
   const world = await startClusters({
-    management: topology === 'external' ? {crds} : {crds: [...crds, kubevirt], flags: HOST_SERVER_FLAGS},
-    workload: {},
-    ...(topology !== 'central' && {infra: {crds: [kubevirt], flags: HOST_SERVER_FLAGS}}),
+    management: topology === 'external' ? {crds, flags} : {crds: [...crds, kubevirt], flags: hostFlags},
+    workload: {flags},
+    ...(topology !== 'central' && {infra: {crds: [kubevirt], flags: hostFlags}}),
   } as Record<'management' | 'workload' | 'infra', ClusterOptions>)
   const {management, workload} = world
   const infra: TestCluster = world.infra ?? management
