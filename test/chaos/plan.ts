@@ -87,9 +87,9 @@ export function planOf(seed: number): Plan {
   const dice = new Dice(seed)
   const scenario = SCENARIOS[(seed - 1) % SCENARIOS.length]!
   // Both are costly. Their periods are prime to the number of scenarios, so they come to each in turn.
-  const restarts = seed % 101 === 12
-  const killsAtEveryWrite = seed % 97 === 8
-  const isProcess = killsAtEveryWrite || dice.oneIn(6)
+  const restarts = seed % 151 === 12
+  const killsAtEveryWrite = seed % 197 === 8
+  const isProcess = killsAtEveryWrite || dice.oneIn(7)
   const modes =
     scenario === 'upgrade' ? ['once', 'once', 'watch'] : ['once', 'wait', 'wait', 'watch', 'watch']
   const mode = dice.pick(modes as Plan['mode'][])
@@ -99,9 +99,15 @@ export function planOf(seed: number): Plan {
     const on = dice.pick(classes.filter((each) => traffic[each] > 0 && (each !== 'watch' || mode !== 'once')))
     return {kind, on, at: dice.between(1, traffic[on]), times, ms: dice.between(100, 1500)}
   }
-  const faults = Array.from({length: dice.between(2, 5)}, () => {
+  // Most faults end a single run, and a real process is costly to start again.
+  const isFrugal = isProcess && mode === 'once'
+  const faults = Array.from({length: isFrugal ? 1 : dice.between(2, 5)}, () => {
     const kind = dice.pick(COMMON)
-    return fault(kind, TRIGGERS[kind], /^\d/.test(kind) ? dice.pick([1, 1, 1, 2, 3]) : 1)
+    return fault(
+      kind,
+      TRIGGERS[kind],
+      /^\d/.test(kind) ? dice.pick(mode === 'once' ? [1, 1, 1, 2] : [1, 1, 2, 3]) : 1,
+    )
   })
   if (killsAtEveryWrite) faults.unshift({kind: 'kill-after-write', on: 'write', at: 1, times: 100, ms: 0})
   else if (isProcess) faults.unshift(fault(dice.pick(['kill-before-write', 'kill-after-write']), WRITE))

@@ -1,16 +1,14 @@
-// npm run chaos [-- SEED | FIRST-LAST ...] [--at-once N] [--verbose]
-import {mkdtempSync, writeFileSync} from 'node:fs'
-import {tmpdir} from 'node:os'
-import {join} from 'node:path'
+// What `npm run chaos` runs. docs/reliability.md describes it.
 import {parseArgs} from 'node:util'
-import {formatDuration} from '../../src/model/duration.js'
-import {counted} from '../../src/model/text.js'
-import {Campaign, type SeedResult} from './campaign.js'
-import {FAULT_KINDS, planText, SCENARIOS} from './plan.js'
-import {startRig} from './rig.js'
+import {Campaign} from './campaign.js'
+import {Report} from './report.js'
+import {type Rig, startRig} from './rig.js'
+import {runSchedules} from './schedules.js'
+import {CLUSTERS_A_ROUND, soak} from './soak.js'
 
-const USAGE = 'Usage: npm run chaos -- [SEED | FIRST-LAST]... [--at-once N] [--verbose]'
-const MOST_SHOWN = 8
+const USAGE = `Usage: npm run chaos -- [SEED | FIRST-LAST]... [--at-once N] [--verbose]
+       npm run chaos -- --schedules [SEED | FIRST-LAST]...
+       npm run chaos -- --soak ROUNDS`
 const MOST_SEEDS = 1_000_000
 
 function seedsIn(word: string): number[] {
@@ -21,74 +19,83 @@ function seedsIn(word: string): number[] {
   return Array.from({length}, (_, at) => Number(first) + at)
 }
 
+function countIn(flag: string, text: string): number {
+  if (/^[1-9]\d*$/.test(text)) return Number(text)
+  throw new Error(`--${flag} takes a number above 0.`)
+}
+
 function readArguments() {
   try {
     const {values, positionals} = parseArgs({
       allowPositionals: true,
-      options: {'at-once': {type: 'string', default: '10'}, verbose: {type: 'boolean'}},
+      options: {
+        'at-once': {type: 'string', default: '10'},
+        verbose: {type: 'boolean'},
+        schedules: {type: 'boolean'},
+        soak: {type: 'string'},
+      },
     })
-    if (!/^[1-9]\d*$/.test(values['at-once'])) throw new Error('--at-once takes a number above 0.')
-    const seeds = [...new Set((positionals.length > 0 ? positionals : ['1-1000']).flatMap(seedsIn))]
-    return {seeds: seeds.sort((a, b) => a - b), atOnce: Number(values['at-once']), verbose: values.verbose}
+    if (values.soak !== undefined && (values.schedules || positionals.length > 0))
+      throw new Error('--soak goes with neither seeds nor --schedules.')
+    const words = positionals.length > 0 ? positionals : [values.schedules ? '1-20000' : '1-1000']
+    return {
+      ...values,
+      seeds: [...new Set(words.flatMap(seedsIn))].sort((a, b) => a - b),
+      atOnce: countIn('at-once', values['at-once']),
+      rounds: values.soak === undefined ? undefined : countIn('soak', values.soak),
+    }
   } catch (error) {
     console.error(`${(error as Error).message}\n${USAGE}`)
     process.exit(2)
   }
 }
 
-const {seeds, atOnce, verbose} = readArguments()
-const results: Omit<SeedResult, 'transcript'>[] = []
-const replay = (seed: number) => `npm run chaos -- ${seed}`
-let transcripts: string | undefined
+const {seeds, atOnce, verbose, schedules, rounds} = readArguments()
 
-function report({transcript, ...result}: SeedResult) {
-  const {seed, plan, violations, launches, ms} = result
-  const hasFailed = violations.length > 0
-  results.push(result)
-  if (hasFailed || verbose) {
-    transcripts ??= mkdtempSync(join(tmpdir(), 'capk-chaos-'))
-    const file = join(transcripts, `${seed}.log`)
-    writeFileSync(file, [...violations, transcript()].join('\n'))
-    const verdict = hasFailed ? 'FAILED' : 'passed'
+async function campaign(rig: Rig): Promise<boolean> {
+  const report = new Report(console.log, verbose)
+  await new Campaign(rig).run(seeds, atOnce, (result) => {
+    report.take(result)
+    if (report.results.length % 50 === 0)
+      console.error(`${report.results.length} of ${seeds.length} seeds have run.`)
+  })
+  report.conclude(performance.now())
+  return report.failed.length === 0
+}
+
+async function longSoak(rig: Rig): Promise<boolean> {
+  const row = (...cells: unknown[]) =>
     console.log(
-      `Seed ${seed} ${verdict} in ${formatDuration(ms)}, launched ${counted(launches, 'time')}. ${planText(plan)}`,
+      cells
+        .map((cell) => `${cell}`.padEnd(13))
+        .join('')
+        .trimEnd(),
     )
-    for (const violation of violations.slice(0, MOST_SHOWN)) console.log(`  ${violation}`)
-    if (violations.length > MOST_SHOWN) console.log(`  and ${violations.length - MOST_SHOWN} more`)
-    console.log(`  Transcript: ${file}${hasFailed ? `\n  Replay: ${replay(seed)}` : ''}`)
+  let round = 0
+  row('ROUND', 'HEAP KIB', 'BUFFERS KIB', 'SOCKETS', 'TIMERS')
+  const {faults, violations} = await soak(rig, rounds!, ({heap, buffers, sockets, timers}) =>
+    row(round++, heap >> 10, buffers >> 10, sockets, timers),
+  )
+  console.log(`\n${round * CLUSTERS_A_ROUND} clusters came and went, and ${faults} faults fired.`)
+  console.log(violations.join('\n') || 'Memory, sockets and timers stayed flat.')
+  return violations.length === 0
+}
+
+async function inMemory(): Promise<boolean> {
+  const {tally, failure} = await runSchedules(seeds)
+  for (const [what, count] of Object.entries(tally)) console.log(`${what.padEnd(12)}${count}`)
+  if (!failure) console.log(`\nAll ${seeds.length} schedules passed.`)
+  else {
+    const replay = `Replay: npm run chaos -- --schedules ${failure.seed}`
+    console.log([`\nSchedule ${failure.seed} FAILED.`, ...failure.violations, replay].join('\n  '))
   }
-  if (results.length % 50 === 0) console.error(`${results.length} of ${seeds.length} seeds have run.`)
+  return !failure
 }
 
-function tally(title: string, names: readonly string[], found: readonly string[]) {
-  console.log(`\n${title}`)
-  for (const name of names) console.log(`  ${name.padEnd(20)}${found.filter((each) => each === name).length}`)
+async function onServers(work: (rig: Rig) => Promise<boolean>): Promise<boolean> {
+  const rig = await startRig()
+  return work(rig).finally(rig.stop)
 }
 
-const startedAt = performance.now()
-const rig = await startRig()
-try {
-  await new Campaign(rig).run(seeds, atOnce, report)
-} finally {
-  await rig.stop()
-}
-
-tally(
-  'Seeds',
-  [...SCENARIOS, 'once', 'wait', 'watch', 'real process', 'met a restart'],
-  results.flatMap(({plan, metRestart}) => [
-    ...[plan.scenario, plan.mode],
-    ...(plan.isProcess ? ['real process'] : []),
-    ...(metRestart ? ['met a restart'] : []),
-  ]),
-)
-tally(
-  'Faults that fired',
-  FAULT_KINDS,
-  results.flatMap(({fired}) => fired),
-)
-const failed = results.filter(({violations}) => violations.length > 0).map(({seed}) => seed)
-const took = formatDuration(performance.now() - startedAt)
-console.log(`\n${results.length - failed.length} of ${counted(seeds.length, 'seed')} passed, in ${took}.`)
-for (const seed of failed) console.log(`Replay: ${replay(seed)}`)
-process.exitCode = failed.length > 0 ? 1 : 0
+const hasPassed = await (schedules ? inMemory() : onServers(rounds ? longSoak : campaign))
+process.exitCode = hasPassed ? 0 : 1

@@ -20,7 +20,7 @@ export class Saboteur {
 
   constructor(
     faults: readonly Fault[],
-    private readonly powers: Powers,
+    private readonly powers?: Powers,
   ) {
     this.left = new Map(faults.map((fault) => [fault, fault.times]))
   }
@@ -97,12 +97,12 @@ export class Saboteur {
         proxy.network.silenceOpen()
         return isEven ? pass() : undefined
       case 'restart':
-        return Promise.all([this.powers.restart(proxy.role), pass()])
+        return Promise.all([this.powers!.restart(proxy.role), pass()])
       case 'kill-before-write':
       case 'kill-after-write':
         this.isKilling = true
         if (kind === 'kill-after-write') await send()
-        return this.powers.kill().finally(() => {
+        return this.powers!.kill().finally(() => {
           this.isKilling = false
         })
       case '410':

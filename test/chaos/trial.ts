@@ -131,7 +131,12 @@ export class Trial {
       }
       const isWorthIt =
         chronicle.changedAt > this.endedAt ? stillMs > QUIET_MS : now - this.endedAt > MOST_IDLE_MS
-      if (!this.running && (this.launches.length === 0 || this.lastExit === 'SIGKILL' || isWorthIt))
+      const isRestarting = this.tenant.rig.restartMarks % 2 === 1
+      if (
+        !this.running &&
+        !isRestarting &&
+        (this.launches.length === 0 || this.lastExit === 'SIGKILL' || isWorthIt)
+      )
         this.launch()
     }
     return true

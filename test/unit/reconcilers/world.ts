@@ -100,10 +100,12 @@ export class World {
   }
 
   private entry(resource, name?: string) {
-    return [...this.objects].find(
-      ([, entry]) =>
-        entry.resource === resource && (name ?? entry.object.metadata.name) === entry.object.metadata.name,
-    )
+    let found: [string, any] | undefined
+    // The schedules ask this millions of times, and `forEach` copies nothing.
+    this.objects.forEach((entry, id) => {
+      if (entry.resource === resource && (!name || name === entry.object.metadata.name)) found ??= [id, entry]
+    })
+    return found
   }
 
   private see(cluster, resource, id: string, read: () => any) {

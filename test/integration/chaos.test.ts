@@ -1,0 +1,96 @@
+import {generateKeyPairSync} from 'node:crypto'
+import {afterAll, beforeAll, describe, expect, it} from 'vitest'
+import {Campaign} from '../chaos/campaign.js'
+import {core} from '../chaos/fleet-scenarios.js'
+import {calmPlan, SCENARIOS} from '../chaos/plan.js'
+import {Report} from '../chaos/report.js'
+import {type Rig, startRig} from '../chaos/rig.js'
+import {snapshotOf} from '../chaos/snapshot.js'
+import {soak} from '../chaos/soak.js'
+import {Tenant} from '../chaos/tenant.js'
+import {Trial} from '../chaos/trial.js'
+import {evict, kubectl} from '../support/index.js'
+
+/** Each scenario four times. Seed 8 is killed after every write, and seed 12 restarts a server. */
+const QUICK = Array.from({length: 20}, (_, at) => at + 1)
+
+let rig: Rig
+beforeAll(async () => {
+  rig = await startRig()
+})
+afterAll(() => rig?.stop())
+
+describe('under faults', {timeout: 600_000}, () => {
+  it('the quick seeds end as they do without faults', async () => {
+    const printed: string[] = []
+    const report = new Report((text) => printed.push(text))
+    await new Campaign(rig).run(QUICK, 4, (result) => report.take(result))
+    expect(printed.join('\n')).toBe('')
+    expect(new Set(report.results.map(({plan}) => plan.scenario))).toEqual(new Set(SCENARIOS))
+    const fired = new Set(report.results.flatMap((result) => result.fired))
+    expect([...fired]).toEqual(expect.arrayContaining(['restart', 'kill-after-write', 'lost-reply']))
+    expect(fired.size).toBeGreaterThan(14)
+  })
+})
+
+// Most of each is waiting, so they wait together.
+describe.concurrent('without restarts', {timeout: 600_000}, () => {
+  it('memory, sockets and timers stay flat while clusters come and go', async () => {
+    const {samples, faults, violations} = await soak(rig, 3)
+    expect(violations).toEqual([])
+    expect(faults).toBeGreaterThan(0)
+    for (const measure of Object.values(samples[0]!)) expect(measure).toBeGreaterThan(0)
+  })
+
+  it('each check catches a violation that is planted for it', async () => {
+    const tenant = await Tenant.open(rig, 'external')
+    const {chronicle, id} = tenant
+    expect((await new Trial(tenant, calmPlan('creation')).run()).violations).toEqual([])
+    const expected = Promise.resolve(snapshotOf(chronicle))
+    const trial = new Trial(tenant, calmPlan('pool'), {expected, patienceMs: 3000})
+    const [machine] = chronicle.objects('KubevirtMachine')
+    const [vm] = chronicle.objects('VirtualMachine', '-cp-')
+    const {name} = machine.metadata
+
+    const key = generateKeyPairSync('ec', {namedCurve: 'P-384'}).privateKey.export({
+      type: 'sec1',
+      format: 'pem',
+    })
+    await tenant.patch('management', chronicle.objects('Secret', 'ssh-keys')[0], {
+      data: {key: btoa(`${key}`)},
+    })
+    await tenant.patch('management', machine, {metadata: {finalizers: null}})
+    const twin = {name: 'twin', labels: {name}}
+    await tenant.put('infra', {
+      ...vm,
+      metadata: twin,
+      spec: {...vm.spec, runStrategy: 'Halted'},
+      status: undefined,
+    })
+    await tenant.put(
+      'workload',
+      core('Pod', 'web', {spec: {nodeName: name, containers: [{name: 'a', image: 'localhost/a'}]}}),
+    )
+    await evict(rig.fleet.infra.client, vm.metadata)
+    await tenant.remove('infra', chronicle.objects('VirtualMachineInstance')[0])
+    await kubectl(['label', 'configmap', `${id}-bystander`, 'touched=yes'], tenant)
+    const message = btoa(`token: ${tenant.plant()}`)
+    await tenant.put('management', core('Event', 'telltale', {message, involvedObject: {namespace: id}}))
+    tenant.markers.push(tenant.proxies.management.url)
+
+    const {violations} = await trial.run()
+    await tenant.close()
+    for (const wanted of [
+      'infra VirtualMachine twin is left over',
+      'management ConfigMap TENANT-bystander has .metadata.labels.touched = yes',
+      `KubevirtMachine ${name} has had 2 VMs`,
+      'The cluster has had 2 key pairs',
+      `The finalizer of KubevirtMachine ${name} went before VirtualMachine ${name}`,
+      `VirtualMachineInstance ${name} was deleted under Pod web`,
+      `It sent patch configmaps ${id}/${id}-bystander to the management cluster`,
+      'A secret is in the output',
+      'A secret is in the recording',
+    ])
+      expect(violations.join('\n')).toContain(wanted)
+  })
+})

@@ -1,0 +1,38 @@
+import {describe, expect, it} from 'vitest'
+import {releaseFinalizer} from '../../../src/model/action.js'
+import {KubevirtMachines, MACHINE_FINALIZER} from '../../../src/model/capk.js'
+import {kubevirtMachine} from '../../../src/reconcilers/index.js'
+import {PLANNERS, runSchedules} from '../../chaos/schedules.js'
+
+const seeds = (count: number) => Array.from({length: count}, (_, at) => at + 1)
+
+describe('planner schedules', () => {
+  it('end as they do without faults, and break no rule on the way', {timeout: 180_000}, async () => {
+    const {failure, tally} = await runSchedules(seeds(3000))
+    expect(failure).toBeUndefined()
+    for (const [what, count] of Object.entries(tally)) expect(count, what).toBeGreaterThan(500)
+  })
+
+  const withMachinePlanner = (plan) =>
+    PLANNERS.map((each) => (each === kubevirtMachine ? {...each, plan} : each))
+
+  it('catch a planner that takes a VM that it cannot see for gone', async () => {
+    const careless = (facts, now) => {
+      if (!facts.subject.metadata.deletionTimestamp || facts.vm.is !== 'unknown')
+        return kubevirtMachine.plan(facts, now)
+      return {actions: [releaseFinalizer(KubevirtMachines, facts.subject, MACHINE_FINALIZER, 'it is gone')]}
+    }
+    const {failure} = await runSchedules(seeds(1000), withMachinePlanner(careless))
+    expect(failure?.violations).toContain('A VM or its user data has no finalizer over it')
+  })
+
+  it('catch a planner that cordons before it notes that it has', async () => {
+    const hasty = (facts, now) => {
+      const plan = kubevirtMachine.plan(facts, now)
+      const cordons = plan.actions.filter(({event}) => event === 'Cordoned')
+      return {...plan, actions: [...new Set([...cordons, ...plan.actions])]}
+    }
+    const {failure} = await runSchedules(seeds(1000), withMachinePlanner(hasty))
+    expect(failure?.violations.join()).toMatch(/nodes w-0 ends as .*"unschedulable":true/)
+  })
+})
