@@ -8,11 +8,12 @@ import {
   capk,
   kubectl,
   parseObjects,
+  Running,
   startClusters,
   upstreamMissing,
   upstreamPath,
 } from '../test/support/index.js'
-import {interleaved, report} from './measure.js'
+import {costOf, interleaved, report} from './measure.js'
 
 const OBJECTS = 500
 const ROUNDS = 9
@@ -45,30 +46,21 @@ async function configMaps() {
     ]).flat()
     await cluster.apply(namespaces.map((name) => ({apiVersion: 'v1', kind: 'Namespace', metadata: {name}})))
     // This account is not audited, since the log would slow the server.
-    const rivals = (kubeconfig = cluster.admin, format = 'table') => ({
-      ours: (round: number) =>
-        succeeding(
-          capk(['apply', '-f', file, '-n', `ours-${round}`, '--set-name', 'bench', '-o', format], {
-            kubeconfig,
-          }),
-        ),
-      theirs: (round: number) =>
-        succeeding(kubectl(['apply', '--server-side', '-f', file, '-n', `theirs-${round}`], {kubeconfig})),
-    })
-    const counted = async (run: 'ours' | 'theirs') => {
-      const mark = cluster.mark()
-      await rivals(cluster.product)[run](ROUNDS)
-      return (await cluster.product.requests(mark)).length
+    const lines = {
+      ours: (round: number) => ['capk', 'apply', '-f', file, '-n', `ours-${round}`, '--set-name', 'bench'],
+      theirs: (round: number) => ['apply', '--server-side', '-f', file, '-n', `theirs-${round}`],
     }
+    const rivals = {
+      ours: (round: number) => succeeding(kubectl(lines.ours(round), {kubeconfig: cluster.admin})),
+      theirs: (round: number) => succeeding(kubectl(lines.theirs(round), {kubeconfig: cluster.admin})),
+    }
+    const cost = (rival: keyof typeof lines) =>
+      costOf([cluster], [() => new Running('kubectl', lines[rival](ROUNDS), {kubeconfig: cluster.product})])
     // Counting also warms kubectl's discovery cache.
     for (const what of ['first', 'repeated'])
-      report(`Requests of a ${what} apply`, `${await counted('ours')}, kubectl ${await counted('theirs')}`)
-    compare(`First apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
-    compare(`Repeated apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals()))
-    compare(
-      'The same with -o json, which draws no table',
-      await interleaved(ROUNDS, rivals(cluster.admin, 'json')),
-    )
+      report(`Cost of a ${what} apply`, `${await cost('ours')}; kubectl ${await cost('theirs')}`)
+    compare(`First apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals))
+    compare(`Repeated apply of ${OBJECTS} ConfigMaps`, await interleaved(ROUNDS, rivals))
   } finally {
     await stop()
   }

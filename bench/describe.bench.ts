@@ -1,13 +1,14 @@
-import {capk, kubectl, startClusters, startFaultProxy, type TestClusters} from '../test/support/index.js'
+import {Running, startFaultProxy, type TestCluster} from '../test/support/index.js'
 import {CAPI, CAPK, readyNode, ref, runningInstance, secret, stageTenant} from '../test/support/staging.js'
-import {interleaved, report} from './measure.js'
+import {costOf, interleaved, report} from './measure.js'
+import {startWorld, type World} from './staged-fleet.js'
 
 const MACHINES = Number(process.env.DESCRIBE_MACHINES ?? 1000)
 const NAMESPACE = 'fleet'
 const STUCK = 'w-0'
 const ROUNDS = 5
 
-type World = TestClusters<'management' | 'remote'>
+type Step = [cluster: TestCluster, line: string]
 
 async function addMachine({management, remote}: World, name: string) {
   const isUp = name !== STUCK
@@ -46,14 +47,11 @@ async function addMachine({management, remote}: World, name: string) {
 }
 
 export default async function () {
-  const world = await startClusters({
-    management: {crds: ['cluster-api', 'capk']},
-    remote: {crds: ['kubevirt']},
-  })
+  const world = await startWorld()
   const {management, remote} = world
   const proxy = await startFaultProxy(remote)
   try {
-    const {kubeconfigText} = remote.admin
+    const {kubeconfigText} = remote.product
     await remote.apply(ref('v1', 'Namespace', undefined, NAMESPACE))
     await stageTenant(management, NAMESPACE, {infra: kubeconfigText, workload: kubeconfigText})
     let next = 0
@@ -63,22 +61,20 @@ export default async function () {
       }),
     )
 
-    const describe = async (reason: string, ...args: string[]) => {
-      const {stdout, stderr} = await capk(['describe', '-n', NAMESPACE, '--route=direct', ...args], {
-        kubeconfig: management.admin,
-      })
-      if (!stdout.includes(reason)) throw new Error(`No ${reason} in:\n${stdout}${stderr}`)
-    }
-    const byHand = async (...steps: [typeof management, string][]) => {
-      for (const [{admin}, line] of steps) {
-        const {code, stderr} = await kubectl([...line.split(' '), '-n', NAMESPACE], {kubeconfig: admin})
-        if (code !== 0) throw new Error(stderr)
+    const start = ([{product}, line]: Step) =>
+      new Running('kubectl', [...line.split(' '), '-n', NAMESPACE], {kubeconfig: product})
+    const run = async (steps: Step[], expected = '') => {
+      for (const step of steps) {
+        const {code, stdout, stderr} = await start(step).ended
+        if (expected ? !stdout.includes(expected) : code !== 0)
+          throw new Error(`${step[1]}:\n${stdout}${stderr}`)
       }
     }
-    const times = await interleaved(ROUNDS, {
-      'describe, one machine': () => describe('Unschedulable', `machine/${STUCK}`),
-      'kubectl, the same objects in 5 commands': () =>
-        byHand(
+    const describe = 'capk describe --route=direct'
+    const jobs: Record<string, {ours: Step[]; theirs: Step[]}> = {
+      'One machine': {
+        ours: [[management, `${describe} machine/${STUCK}`]],
+        theirs: [
           [
             management,
             `get machine/${STUCK} kubevirtmachine/${STUCK} clusters.cluster.x-k8s.io/blue -o yaml`,
@@ -87,23 +83,42 @@ export default async function () {
           [remote, `get virtualmachine/${STUCK} virtualmachineinstance/${STUCK} -o yaml`],
           [remote, 'get pods -l kubevirt.io=virt-launcher'],
           [remote, 'get events --field-selector type=Warning'],
-        ),
-      [`describe, a namespace of ${MACHINES} machines`]: () => describe('Unschedulable'),
-      'kubectl, the same kinds as tables in 3 commands': () =>
-        byHand(
+        ],
+      },
+      [`A namespace of ${MACHINES} machines`]: {
+        ours: [[management, describe]],
+        theirs: [
           [management, 'get clusters.cluster.x-k8s.io,machines,kubevirtmachines'],
           [remote, 'get virtualmachines,virtualmachineinstances'],
           [remote, 'get nodes'],
-        ),
-    })
+        ],
+      },
+    }
+    const cost = (steps: Step[]) =>
+      costOf(
+        [management, remote],
+        steps.map((step) => () => start(step)),
+      )
+    for (const [job, {ours, theirs}] of Object.entries(jobs)) {
+      const ms = await interleaved(ROUNDS, {
+        ours: () => run(ours, 'Unschedulable'),
+        theirs: () => run(theirs),
+      })
+      report(
+        `${job}: describe`,
+        `${ms.ours.toFixed(0)} ms, ${(ms.ours / ms.theirs).toFixed(2)}×; ${await cost(ours)}`,
+      )
+      report(
+        `  kubectl, the same objects in ${theirs.length} commands`,
+        `${ms.theirs.toFixed(0)} ms; ${await cost(theirs)}`,
+      )
+    }
     await management.apply(
       secret(NAMESPACE, 'blue-kubeconfig', {value: remote.admin.kubeconfigTextWith({server: proxy.url})}),
     )
     proxy.goSilent()
-    const hung = await interleaved(3, {
-      'describe, that namespace with its workload cluster hung': () => describe('WorkloadUnreachable'),
-    })
-    for (const [what, ms] of Object.entries({...times, ...hung})) report(what, `${ms.toFixed(0)} ms`)
+    const {hung} = await interleaved(3, {hung: () => run([[management, describe]], 'WorkloadUnreachable')})
+    report('That namespace with its workload cluster hung: describe', `${hung.toFixed(0)} ms`)
   } finally {
     await proxy.close()
     await world.stop()

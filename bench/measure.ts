@@ -1,4 +1,5 @@
 import {readFileSync} from 'node:fs'
+import type {Running, TestCluster} from '../test/support/index.js'
 
 export function percentile(samples: readonly number[], share: number): number {
   const sorted = samples.toSorted((a, b) => a - b)
@@ -38,7 +39,7 @@ export function report(what: string, figure: string): void {
 }
 
 /** Follows a process until it ends, and gives its peak memory in MB. */
-export async function peakMemoryOf(run: {pid: number; ended: Promise<unknown>}): Promise<number> {
+export async function peakMemoryOf(run: Running, everyMs = 25): Promise<number> {
   let peak = 0
   const sampler = setInterval(() => {
     try {
@@ -46,7 +47,16 @@ export async function peakMemoryOf(run: {pid: number; ended: Promise<unknown>}):
     } catch {
       // It has just ended.
     }
-  }, 25)
+  }, everyMs)
   await run.ended.finally(() => clearInterval(sampler))
   return peak
+}
+
+/** The peak memory of some commands, run one after another, and the requests that their servers counted. */
+export async function costOf(clusters: TestCluster[], commands: (() => Running)[]): Promise<string> {
+  const marks = clusters.map((cluster) => ({cluster, mark: cluster.mark()}))
+  let peakMb = 0
+  for (const start of commands) peakMb = Math.max(peakMb, await peakMemoryOf(start(), 2))
+  const requests = await Promise.all(marks.map(({cluster, mark}) => cluster.product.requests(mark)))
+  return `${peakMb.toFixed(0)} MB, ${requests.flat().length} requests`
 }

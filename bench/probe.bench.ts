@@ -50,6 +50,17 @@ async function probe(world: World, {namespace, size}: {namespace: string; size: 
   return {ms, peakMb, wrong: size - right.length}
 }
 
+/** By the servers' metrics, as an audit log would slow them. Their own few requests are among these. */
+async function requestsServed({management, workload}: World) {
+  const pages = await Promise.all(
+    [management, workload].map(({client}) =>
+      client.server.request({path: '/metrics', doing: 'read metrics'}),
+    ),
+  )
+  const counts = pages.flatMap(({text}) => [...text.matchAll(/^apiserver_request_total\{.*\} (\S+)$/gm)])
+  return counts.reduce((sum, [, count]) => sum + Number(count), 0)
+}
+
 /** kubectl is spared the finding of clusters and Secrets, and asks /readyz alone. */
 async function withKubectl(files: string[], atOnce: number) {
   const command = `xargs -P${atOnce} -I{} kubectl --kubeconfig {} --request-timeout 3s get --raw /readyz`
@@ -60,16 +71,19 @@ export default async function () {
   const world = await startClusters({management: {crds: ['cluster-api', 'capk']}, workload: {}})
   try {
     await world.workload.apply(['a', 'b', 'c'].map((name) => node(name)))
-    for (const size of (process.env.PROBE_FLEETS ?? `${SMALL},1000`).split(',').map(Number)) {
+    for (const size of (process.env.PROBE_FLEETS ?? `${SMALL},100,1000`).split(',').map(Number)) {
       const fleet = await createFleet(world, size, size === SMALL ? 5 : 10)
       try {
         const title = `${size} clusters, ${fleet.listeners.length} silent`
         const runs: Awaited<ReturnType<typeof probe>>[] = []
+        const servedBefore = await requestsServed(world)
         for (let round = 0; round < 5; round++) runs.push(await probe(world, fleet))
+        const served = ((await requestsServed(world)) - servedBefore) / runs.length
         const times = runs.map(({ms}) => ms)
         report(`${title}: probe, median of ${runs.length}`, inTimeouts(median(times)))
         report(`${title}: probe, slowest`, inTimeouts(Math.max(...times)))
-        report(`${title}: peak memory`, `${Math.max(...runs.map(({peakMb}) => peakMb)).toFixed(0)} MB`)
+        const peakMb = Math.max(...runs.map((run) => run.peakMb))
+        report(`${title}: cost`, `${peakMb.toFixed(0)} MB, ${served.toFixed(0)} requests`)
         report(`${title}: false verdicts in all runs`, `${runs.reduce((sum, {wrong}) => sum + wrong, 0)}`)
         if (size !== SMALL) continue
         report(`${title}: kubectl under xargs -P50`, inTimeouts(await withKubectl(fleet.files, 50)))

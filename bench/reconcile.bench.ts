@@ -2,16 +2,15 @@
 import {KubevirtMachines} from '../src/model/capk.js'
 import {Nodes} from '../src/model/core.js'
 import {VirtualMachineInstances} from '../src/model/kubevirt.js'
-import {startCapk, startClusters, type TestClusters} from '../test/support/index.js'
+import {startCapk} from '../test/support/index.js'
 import {readyNode, ref, runningInstance, stageTenant, UNINITIALIZED} from '../test/support/staging.js'
 import {median, memoryOf, percentile, report, timed} from './measure.js'
+import {audited, startWorld, type World} from './staged-fleet.js'
 import {nextChangeOf} from './watching.js'
 
 const SAMPLES = 50
 const POOLS = 200
 const NODES_PER_POOL = 25
-
-type World = TestClusters<'management' | 'remote'>
 
 async function underWatch(
   world: World,
@@ -19,17 +18,36 @@ async function underWatch(
   what: string,
   sample: (n: number) => Promise<unknown>,
 ) {
+  // The least that a change and its answer can take. No reconciler looks at this Node.
+  const bare = async (n: number) => {
+    for (const step of ['change', 'answer'])
+      await world.remote.client.patch(
+        Nodes,
+        {name: 'bystander'},
+        {metadata: {labels: {[step]: `${namespace}-${n}`}}},
+      )
+  }
   const run = startCapk(['reconcile', '-n', namespace, '--watch', '--sync-period', '1h'], {
     kubeconfig: world.management.product,
   })
   try {
     await run.waitFor(/^watching$/m)
     const times: number[] = []
-    for (let n = 0; n < SAMPLES; n++) times.push(await timed(() => sample(n)))
+    const bareTimes: number[] = []
+    const {requests} = await audited(world, async () => {
+      for (let n = 0; n < SAMPLES; n++) {
+        times.push(await timed(() => sample(n)))
+        bareTimes.push(await timed(() => bare(n)))
+      }
+    })
     const peak = memoryOf(run.pid).peak.toFixed(0)
     report(
       what,
-      `median ${median(times).toFixed(1)} ms, 90th percentile ${percentile(times, 0.9).toFixed(1)} ms, ${peak} MB`,
+      `median ${median(times).toFixed(1)} ms, 90th percentile ${percentile(times, 0.9).toFixed(1)} ms, ${peak} MB, ${requests.length} requests`,
+    )
+    report(
+      '  beside two bare writes in a row',
+      `${median(bareTimes).toFixed(1)} ms: ${(median(times) / median(bareTimes)).toFixed(2)}×`,
     )
   } finally {
     await run.stop()
@@ -103,12 +121,10 @@ async function taint(world: World, signal: AbortSignal) {
 }
 
 export default async function () {
-  const world = await startClusters({
-    management: {crds: ['cluster-api', 'capk']},
-    remote: {crds: ['kubevirt']},
-  })
+  const world = await startWorld()
   const stopping = new AbortController()
   try {
+    await world.remote.apply(readyNode('bystander'))
     await newAddress(world, stopping.signal)
     await taint(world, stopping.signal)
   } finally {

@@ -71,13 +71,16 @@ function k9sIn(folder: string): {program: string; env: Record<string, string>} |
 export default async function (): Promise<void> {
   if (tmuxMissing) return report('top', 'skipped: tmux is not installed')
   const world = await startClusters({management: {crds: ['cluster-api', 'capk', 'kubevirt']}})
-  const {client, admin} = world.management
+  const {client, product} = world.management
+  let mark = world.management.mark()
+  const requests = async () => `${(await product.requests(mark)).length} requests`
   const open: Terminal[] = []
   const start = async (command: string[], env = {}) => {
     // The shell holds the program back, so that starting tmux is not timed.
+    mark = world.management.mark()
     const held = ['/bin/sh', '-c', 'read _; exec "$@"', 'sh', ...command]
     const terminal = {
-      ...(await startInTerminal(held, {...SIZE, kubeconfig: admin, env})),
+      ...(await startInTerminal(held, {...SIZE, kubeconfig: product, env})),
       startedAt: performance.now(),
     }
     open.push(terminal)
@@ -145,6 +148,7 @@ export default async function (): Promise<void> {
     report('top: idle CPU', await cpuShare(terminal.pid, IDLE_MS))
     const ours = memoryOf(terminal.pid)
     report('top: memory', `${Math.round(ours.now)} MB, at its peak ${Math.round(ours.peak)} MB`)
+    report('top: asked of the management cluster so far', await requests())
 
     const load = churn(client, CLUSTERS, MACHINES_EACH, UPDATES_A_SECOND)
     const keyTimes: number[] = []
@@ -205,7 +209,7 @@ export default async function (): Promise<void> {
     if (!k9s) return report('k9s', 'skipped: it is not on PATH')
     const flags = [
       '--kubeconfig',
-      admin.kubeconfig,
+      product.kubeconfig,
       '--readonly',
       '--splashless',
       '--headless',
@@ -220,6 +224,7 @@ export default async function (): Promise<void> {
     )
     report('k9s: change on screen', `${ms(median(await changeTimes(rival.terminal, 1, 100)))}, once`)
     report('k9s: idle CPU', await cpuShare(rival.terminal.pid, IDLE_MS))
+    report('k9s: asked of it', await requests())
     const theirs = memoryOf(rival.terminal.pid)
     report(
       'k9s: memory, for Machines alone',

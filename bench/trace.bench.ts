@@ -32,6 +32,7 @@ function cpuMsOf(pid: number): number {
 }
 
 async function observeWrites(cluster: TestCluster, args: string[], ms: number, {isStalled = false} = {}) {
+  const mark = cluster.mark()
   const child = spawn('kubectl', args, {
     env: scrubbedEnv({kubeconfig: cluster.product}),
     stdio: ['ignore', 'pipe', 'inherit'],
@@ -92,6 +93,7 @@ async function observeWrites(cluster: TestCluster, args: string[], ms: number, {
       cpuPerChange: (cpuMsOf(child.pid!) - cpuBefore) / sentAt.size,
       memory,
       peak: memoryOf(child.pid!).peak,
+      requests: (await cluster.product.requests(mark)).length,
     }
   } finally {
     child.kill('SIGKILL')
@@ -126,7 +128,10 @@ export default async function () {
         `${name}: from sending a write to its line, median and p99`,
         `${mid('lag50')} ms, ${mid('lag99')} ms`,
       )
-      report(`${name}: CPU for each change, peak memory`, `${mid('cpuPerChange', 2)} ms, ${mid('peak')} MB`)
+      report(
+        `${name}: CPU for each change, peak memory, requests`,
+        `${mid('cpuPerChange', 2)} ms, ${mid('peak')} MB, ${mid('requests')}`,
+      )
     }
 
     for (const isStalled of [false, true]) {
