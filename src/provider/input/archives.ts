@@ -3,7 +3,6 @@ import {decompress} from 'fzstd'
 import {BadInput, explain} from '../../model/failure.js'
 import {isRecord} from '../../model/object.js'
 import {type Faults, MOST_BYTES, tooLarge} from './faults.js'
-import {xxh64} from './xxh64.js'
 
 const ZSTD_MAGIC = 0xfd2fb528
 const SKIPPABLE_MAGIC = 0x184d2a5
@@ -41,7 +40,7 @@ function frameAt(archive: Buffer, start: number): Frame {
   return {bytes: archive.subarray(start, end), bound: Math.max(content, declared, window), checksum}
 }
 
-function unzstd(archive: Buffer, source: string): Buffer {
+async function unzstd(archive: Buffer, source: string): Promise<Buffer> {
   const frames: Frame[] = []
   for (let at = 0; at < archive.length; ) {
     const frame = archive.readUInt32LE(at) >>> 4 === SKIPPABLE_MAGIC ? undefined : frameAt(archive, at)
@@ -49,24 +48,29 @@ function unzstd(archive: Buffer, source: string): Buffer {
     at += frame?.bytes.length ?? 8 + archive.readUInt32LE(at + 4)
   }
   if (frames.reduce((sum, {bound}) => sum + bound, 0) > MOST_BYTES) throw tooLarge({source})
+  // fzstd skips the checksum.
+  const {default: xxhash} = await import('xxhash-wasm')
+  const {h64Raw} = await xxhash()
   return Buffer.concat(
     frames.map(({bytes, checksum}) => {
       const content = decompress(bytes)
-      if (checksum !== undefined && checksum !== Number(BigInt.asUintN(32, xxh64(content))))
+      if (checksum !== undefined && checksum !== Number(BigInt.asUintN(32, h64Raw(content))))
         throw new Error('its checksum does not match')
       return content
     }),
   )
 }
 
-export function unpack(
+export async function unpack(
   format: 'gzip' | 'zstd',
   archive: Buffer,
   source: string,
   faults: Faults,
-): Buffer | undefined {
+): Promise<Buffer | undefined> {
   try {
-    return format === 'zstd' ? unzstd(archive, source) : gunzipSync(archive, {maxOutputLength: MOST_BYTES})
+    return format === 'zstd'
+      ? await unzstd(archive, source)
+      : gunzipSync(archive, {maxOutputLength: MOST_BYTES})
   } catch (error) {
     if (error instanceof BadInput) throw error
     if (isRecord(error) && error.code === 'ERR_BUFFER_TOO_LARGE') throw tooLarge({source})

@@ -115,7 +115,7 @@ export async function fetchConfigMaps(
 }
 
 /** The manifests that a provider ConfigMap carries, in either format. */
-export function componentsOf(map: ProviderConfigMap, faults: Faults): SourceText | undefined {
+export async function componentsOf(map: ProviderConfigMap, faults: Faults): Promise<SourceText | undefined> {
   const name = `configmap/${keyText(map.metadata)}`
   const {'components-zstd': zstd, components: gzip} = map.binaryData ?? {}
   const plain = map.data?.components
@@ -125,6 +125,11 @@ export function componentsOf(map: ProviderConfigMap, faults: Faults): SourceText
     faults.add({source: name}, 'it has neither a `components` nor a `components-zstd` key')
     return undefined
   }
-  const bytes = unpack(zstd === undefined ? 'gzip' : 'zstd', Buffer.from(packed, 'base64'), name, faults)
+  const bytes = await unpack(
+    zstd === undefined ? 'gzip' : 'zstd',
+    Buffer.from(packed, 'base64'),
+    name,
+    faults,
+  )
   return bytes && asText(name, bytes, faults)
 }

@@ -88,7 +88,8 @@ export class InputLoader {
     const faults = new Faults()
     const notices: string[] = []
     const maps = configMap ? await fetchConfigMaps(this.client, configMap, notices, this.signal) : []
-    const sources = [...maps.map((map) => componentsOf(map, faults)), ...(await this.readFiles(faults))]
+    const components = await Promise.all(maps.map((map) => componentsOf(map, faults)))
+    const sources = [...components, ...(await this.readFiles(faults))]
     const readFile = (path: string): Promise<SourceText | undefined> =>
       this.files.read(path, faults, new Allowance())
     const substitution =

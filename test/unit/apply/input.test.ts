@@ -10,7 +10,6 @@ import {Faults} from '../../../src/provider/input/faults.js'
 import {InputLoader} from '../../../src/provider/input/load.js'
 import {Substitution} from '../../../src/provider/input/substitution.js'
 import {readVariables} from '../../../src/provider/input/variables.js'
-import {xxh64} from '../../../src/provider/input/xxh64.js'
 
 const map = (name: string, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\n${rest}`
 
@@ -262,50 +261,40 @@ test.each([
 describe('archives', () => {
   const sample = (name: string) => readFileSync(join(import.meta.dirname, '../../samples/apply', name))
   const zstd = sample('components.yaml.zst')
-  function open(format: 'gzip' | 'zstd', archive: Buffer) {
+  async function open(format: 'gzip' | 'zstd', archive: Buffer) {
     const faults = new Faults()
-    const bytes = unpack(format, archive, 'source', faults)
+    const bytes = await unpack(format, archive, 'source', faults)
     faults.throwIfAny()
     return bytes?.toString()
   }
 
-  test('XXH64 gives the published values', () =>
-    expect(['', 'a', 'abc'].map((text) => xxh64(Buffer.from(text)).toString(16))).toEqual([
-      'ef46db3751d8e999',
-      'd24ec4f1a98c6e5b',
-      '44bc2cf5ad770999',
-    ]))
-
-  test('zstd opens, also in several frames', () =>
-    expect(open('zstd', Buffer.concat([zstd, Buffer.from('502a4d1801000000ff', 'hex'), zstd]))).toBe(
+  test('zstd opens, also in several frames', async () =>
+    expect(await open('zstd', Buffer.concat([zstd, Buffer.from('502a4d1801000000ff', 'hex'), zstd]))).toBe(
       sample('components.yaml').toString().repeat(2),
     ))
 
-  test('no damaged byte or cut changes the content unnoticed', () => {
+  test('no damaged byte or cut changes the content unnoticed', async () => {
     const plain = sample('components.yaml')
     for (const [format, archive] of [
       ['zstd', zstd],
       ['gzip', gzipSync(plain)],
     ] as const) {
       for (let at = 1; at < archive.length; at++) {
-        expect(() => open(format, archive.subarray(0, at))).toThrow(/corrupt/)
-        const outcome = (() => {
-          try {
-            return open(format, Buffer.from(archive.with(at, archive[at] ^ 0x10))) === plain.toString()
-          } catch (error) {
-            return error.exit === 2
-          }
-        })()
-        expect(outcome, `${format} byte ${at}`).toBe(true)
+        await expect(open(format, archive.subarray(0, at))).rejects.toThrow(/corrupt/)
+        const isSafe = await open(format, Buffer.from(archive.with(at, archive[at] ^ 0x10))).then(
+          (content) => content === plain.toString(),
+          (error) => error.exit === 2,
+        )
+        expect(isSafe, `${format} byte ${at}`).toBe(true)
       }
     }
   })
 
-  test('bombs are refused', () => {
+  test('bombs are refused', async () => {
     const runs = Buffer.from(`28b52ffd0058${'02001000'.repeat(100_000)}03001000`, 'hex')
-    expect(() => open('zstd', runs)).toThrow(/64 MiB/)
-    expect(() => open('gzip', Buffer.concat(Array(100).fill(gzipSync(Buffer.alloc(2 ** 20)))))).toThrow(
-      /64 MiB/,
-    )
+    await expect(open('zstd', runs)).rejects.toThrow(/64 MiB/)
+    await expect(
+      open('gzip', Buffer.concat(Array(100).fill(gzipSync(Buffer.alloc(2 ** 20))))),
+    ).rejects.toThrow(/64 MiB/)
   })
 })
