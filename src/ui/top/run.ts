@@ -98,7 +98,8 @@ class Loop {
     this.terminal.show(this.screen.lines(frame))
     const isFilling = frame.body.length > this.app.bodyHeight && this.app.session.fleet.isJoining
     this.frameMs = isFilling ? LOADING_FRAME_MS : FRAME_MS
-    if (this.app.page?.question) this.app.page.question.isShown = true
+    // A screen that is too small has no foot, and so no question.
+    if (this.app.page?.question) this.app.page.question.isShown = frame.footer.length > 0
     this.drawAt(isTyping ? this.typingUntil : this.drawnAt + TICK_MS)
   }
 
