@@ -14,6 +14,7 @@ import {
   routeFlag,
   selectionFlags,
 } from './shared/flags.js'
+import {keepHeapTight} from './shared/heap.js'
 
 const rateFlag = Flags.custom<number>({
   parse: async (text) => {
@@ -188,6 +189,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
     if (logsJson && (flags.output === 'yaml' || flags.output === 'wide'))
       throw new BadInput(`--log-format json cannot print -o ${flags.output}.`, 'Leave out one of them.')
     this.runsUntilStopped = watch
+    if (watch) keepHeapTight()
     const [{reconcile}, {exitOf}, {ReconcileView}] = await Promise.all([
       import('../services/reconcile/run.js'),
       import('../services/reconcile/report.js'),

@@ -50,9 +50,9 @@ export class Tenure {
   }
 
   standBy(why: string): void {
-    const isNews = this.state.is === 'leading' || this.state.why !== why
+    if (this.state.is === 'standing-by' && this.state.why === why) return
     this.end(why)
-    if (isNews) this.options.onChange(this.state)
+    this.options.onChange(this.state)
   }
 
   /** Tells nobody. */

@@ -1,6 +1,8 @@
 // The manifests in deploy/, applied for real. No kubelet runs their pods, so each replica is a process here.
-import {cpSync, readFileSync} from 'node:fs'
+import {exec} from 'node:child_process'
+import {cpSync, readFileSync, symlinkSync} from 'node:fs'
 import {basename, join} from 'node:path'
+import {promisify} from 'node:util'
 import {afterAll, beforeAll, expect, it} from 'vitest'
 import {KubevirtMachines} from '../../../src/model/capk.js'
 import {Clusters, Machines} from '../../../src/model/cluster-api.js'
@@ -28,11 +30,15 @@ const allRunning = (count: number) =>
     .poll(async () => (await list(Machines)).map(({status}) => status?.phase), {timeout: 120_000})
     .toEqual(Array(count).fill('Running'))
 
-/** Lays out the files of the Dockerfile's last stage, away from the checkout, and gives its entry point. */
-function stageImage(): string[] {
-  const stage = readFileSync(join(ROOT, 'Dockerfile'), 'utf8')
-    .split(/^FROM /m)
-    .at(-1)!
+/** Does what the Dockerfile says, but for installing, away from the checkout. Gives its entry point. */
+async function stageImage(): Promise<string[]> {
+  const context = join(fleet.folder, 'src')
+  for (const [, path] of readFileSync(join(ROOT, '.dockerignore'), 'utf8').matchAll(/^!(.*)/gm))
+    cpSync(join(ROOT, path), join(context, path), {recursive: true})
+  symlinkSync(join(ROOT, 'node_modules'), join(context, 'node_modules'))
+  const [, build, stage] = readFileSync(join(ROOT, 'Dockerfile'), 'utf8').split(/^FROM /m)
+  await promisify(exec)([...build.matchAll(/^RUN (.*)/gm)].at(-1)![1], {cwd: context})
+
   const workdir = /^WORKDIR (.*)/m.exec(stage)![1]
   const folder = join(fleet.folder, workdir)
   for (const [, line] of stage.matchAll(/^COPY --from=build (.*)/gm)) {
@@ -40,7 +46,7 @@ function stageImage(): string[] {
     const target = sources.pop()!
     for (const source of sources) {
       const to = join(folder, target.endsWith('/') ? basename(source) : target)
-      cpSync(source.replace('/src', ROOT), to, {recursive: true})
+      cpSync(join(fleet.folder, source), to, {recursive: true})
     }
   }
   return JSON.parse(/^ENTRYPOINT (.*)/m.exec(stage)![1].replace(workdir, folder))
@@ -80,7 +86,7 @@ async function startReplica(deployment: string) {
 
 beforeAll(async () => {
   fleet = await startFleet({infra: 'central'})
-  entrypoint = stageImage()
+  entrypoint = await stageImage()
   await asAdmin('label', 'namespace', NAMESPACE, 'pod-security.kubernetes.io/warn=restricted')
 })
 afterAll(async () => {
@@ -236,6 +242,8 @@ it("shards release their own Leases but not the provider's, and have logged only
     })
     expect(jsonLines(run.stdout).filter(({outcome}) => !outcome)).toEqual([])
   }
+  const said = jsonLines(standby.run.stderr).map(({message}) => message)
+  expect(said.filter((message, at) => message === said[at - 1])).toEqual([])
   expect(jsonLines(standby.run.stdout)).toContainEqual(
     expect.objectContaining({kind: 'KubevirtMachine', reason: 'Deleted'}),
   )

@@ -1,5 +1,8 @@
 // Leases run on real time, so these tests wait side by side, each with a Lease of its own.
+import {writeFileSync} from 'node:fs'
 import {createServer} from 'node:https'
+import {join} from 'node:path'
+import yaml from 'js-yaml'
 import {afterAll, beforeAll, describe, it} from 'vitest'
 import {LeaderElection} from '../../../src/engine/leader-election.js'
 import {ShardElection} from '../../../src/engine/shard-election.js'
@@ -293,6 +296,44 @@ describe.concurrent('replicas', () => {
       ])
     }
     expect(await account.requests()).toEqual([])
+  })
+
+  it("log a login plugin's words, Node's warnings and a crash as JSON too", async ({expect}) => {
+    const [kubeconfig, preload] = ['login.kubeconfig', 'crash.cjs'].map((name) => join(world.folder, name))
+    const credential = {
+      apiVersion: 'client.authentication.k8s.io/v1',
+      kind: 'ExecCredential',
+      status: {token: 't'},
+    }
+    const script = `echo 'Logging in' >&2; echo '${JSON.stringify(credential)}'`
+    const exec = {
+      apiVersion: credential.apiVersion,
+      command: 'sh',
+      args: ['-c', script],
+      interactiveMode: 'Never',
+    }
+    const config: any = yaml.load(management.product.kubeconfigText)
+    writeFileSync(kubeconfig, JSON.stringify({...config, users: [{...config.users[0], user: {exec}}]}))
+    const login = await capk(['reconcile', '--log-format', 'json'], {kubeconfig})
+    expect(jsonLines(login.stderr)).toContainEqual(
+      expect.objectContaining({level: 'warn', message: 'Logging in'}),
+    )
+
+    writeFileSync(
+      preload,
+      "process.on('SIGUSR2', () => { process.emitWarning('odd'); setImmediate(() => null.x) })",
+    )
+    const run = startCapk(['reconcile', '--watch', '--force', '--log-format', 'json'], {
+      kubeconfig: management.product,
+      env: {NODE_OPTIONS: `--require ${preload}`},
+    })
+    await run.waitFor('"watching"')
+    const {code, stderr} = await run.stop('SIGUSR2')
+    expect([code, ...jsonLines(stderr).slice(-2)]).toMatchObject([
+      1,
+      {level: 'warn', message: 'odd'},
+      {level: 'error', stack: expect.stringContaining('crash.cjs')},
+    ])
   })
 
   it.for([
