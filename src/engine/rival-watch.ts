@@ -16,6 +16,11 @@ export const RIVAL_LEASES: Readonly<Record<RivalName, Required<ObjectKey>>> = {
   core: {namespace: 'capi-system', name: 'controller-leader-election-capi'},
 }
 
+export const RIVAL_NAMES: Readonly<Record<RivalName, string>> = {
+  provider: "the provider's controller",
+  core: 'core Cluster API',
+}
+
 /** No two clocks of one cluster are this far apart, so a Lease this old needs no watching. */
 const LONG_DEAD_MS = 300_000
 const FORBIDDEN_RETRY_MS = 30_000

@@ -1,6 +1,6 @@
 import {durationMsOf} from '../engine/lease.js'
 import type {Observer, RivalName} from '../engine/reconciler.js'
-import {RIVAL_LEASES} from '../engine/rival-watch.js'
+import {RIVAL_LEASES, RIVAL_NAMES} from '../engine/rival-watch.js'
 import {recordedShards, shardLease, shardOf} from '../engine/sharding.js'
 import type {Client} from '../kube/client.js'
 import {fieldEquals} from '../kube/paths.js'
@@ -16,11 +16,6 @@ import type {Wait} from './tree.js'
 
 /** A Lease is judged at one look, by the API server's clock. This allows for its holder's being behind. */
 const CLOCK_SLACK_MS = 15_000
-
-const NAMES: Readonly<Record<RivalName, string>> = {
-  provider: "the provider's controller",
-  core: 'core Cluster API',
-}
 
 export type ControllerState =
   /** Where it runs as shards, they are listed by index. */
@@ -41,7 +36,7 @@ export async function controllerState(
   rival: RivalName,
 ): Promise<ControllerState> {
   const usual = RIVAL_LEASES[rival]
-  const name = NAMES[rival]
+  const name = RIVAL_NAMES[rival]
   const everywhere = await observer.select(MANAGEMENT, Leases, {
     fieldSelector: fieldEquals('metadata.name', usual.name),
   })

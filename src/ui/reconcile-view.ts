@@ -1,6 +1,7 @@
 import {keyText} from '../model/object.js'
 import {counted} from '../model/text.js'
-import type {ActionItem, Item, ItemOutcome, Progress} from '../services/reconcile/report.js'
+import type {ActionItem, Item, ItemOutcome} from '../services/reconcile/item.js'
+import type {Progress} from '../services/reconcile/report.js'
 import type {ReconcileListener} from '../services/reconcile/request.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Tone} from './style.js'

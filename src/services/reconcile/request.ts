@@ -2,7 +2,8 @@ import type {Load} from '../../kube/throttle.js'
 import type {ListenAddress} from '../../model/listen-address.js'
 import type {Shard} from '../../model/shard.js'
 import type {ConnectionRequest} from '../connection.js'
-import type {Item, Progress} from './report.js'
+import type {Item} from './item.js'
+import type {Progress} from './report.js'
 
 export interface ReconcileRequest extends ConnectionRequest, Load {
   /** `TYPE/NAME…`, or a type and its names. None means everything in the namespace. */

@@ -1,7 +1,7 @@
 import type {Standing} from '../../engine/guard.js'
 import type {Election} from '../../engine/leader-election.js'
 import type {Reconciler, RivalName} from '../../engine/reconciler.js'
-import {type RivalState, RivalWatch} from '../../engine/rival-watch.js'
+import {RIVAL_NAMES, type RivalState, RivalWatch} from '../../engine/rival-watch.js'
 import {recordedShards} from '../../engine/sharding.js'
 import {Client} from '../../kube/client.js'
 import type {Lease} from '../../model/core.js'
@@ -10,10 +10,6 @@ import {keyText, type ObjectKey} from '../../model/object.js'
 import {capitalized, counted} from '../../model/text.js'
 import {type Candidacy, electionFor, providerLease} from './election.js'
 
-const NAMES: Readonly<Record<RivalName, string>> = {
-  provider: "the provider's controller",
-  core: 'core Cluster API',
-}
 const UNDECIDED: Standing = {
   is: 'barred',
   isPending: true,
@@ -38,14 +34,14 @@ function objectionTo(
     const purpose = state.shards ? ` for ${counted(state.shards, 'shard')}` : ''
     return {
       reason: 'RivalLive',
-      cause: `${capitalized(NAMES[rival])} is running: ${state.holder} holds Lease ${keyText(state.lease)}${purpose}.`,
+      cause: `${capitalized(RIVAL_NAMES[rival])} is running: ${state.holder} holds Lease ${keyText(state.lease)}${purpose}.`,
       next: `Use --dry-run to see the plan, --nudge to have it reconcile now, or --force to ${force}.`,
     }
   }
   if (state.is !== 'unreadable') return undefined
   return {
     reason: 'RivalUnknown',
-    cause: `Cannot tell whether ${NAMES[rival]} is running. ${state.cause.message}`,
+    cause: `Cannot tell whether ${RIVAL_NAMES[rival]} is running. ${state.cause.message}`,
     next: 'Or use --lease-namespace to say where its Lease is, --dry-run, --nudge, or --force to write anyway.',
   }
 }
@@ -196,7 +192,7 @@ export class Rivals {
     if (isOutage(state) && (isOptional || mode === 'once')) return undefined
     const objection = objectionTo(rival, state)
     if (!objection)
-      return this.hasObjected.delete(rival) ? `Resuming: ${NAMES[rival]} is not running.` : undefined
+      return this.hasObjected.delete(rival) ? `Resuming: ${RIVAL_NAMES[rival]} is not running.` : undefined
     this.hasObjected.add(rival)
     if (force)
       return state.is === 'live' || isOptional
