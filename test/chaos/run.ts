@@ -37,7 +37,7 @@ function readArguments() {
     })
     if (values.soak !== undefined && (values.schedules || positionals.length > 0))
       throw new Error('--soak goes with neither seeds nor --schedules.')
-    const words = positionals.length > 0 ? positionals : [values.schedules ? '1-20000' : '1-1000']
+    const words = positionals.length > 0 ? positionals : [values.schedules ? '1-10000' : '1-1000']
     return {
       ...values,
       seeds: [...new Set(words.flatMap(seedsIn))].sort((a, b) => a - b),

@@ -1,10 +1,14 @@
 import {generateKeyPairSync} from 'node:crypto'
 import {afterAll, beforeAll, describe, expect, it} from 'vitest'
+import {Client} from '../../src/kube/client.js'
+import {ConfigMaps} from '../../src/model/core.js'
 import {Campaign} from '../chaos/campaign.js'
 import {core} from '../chaos/fleet-scenarios.js'
 import {calmPlan, SCENARIOS} from '../chaos/plan.js'
+import {REQUEST_TIMEOUT_MS} from '../chaos/product.js'
 import {Report} from '../chaos/report.js'
-import {type Rig, startRig} from '../chaos/rig.js'
+import {patiently, type Rig, startRig} from '../chaos/rig.js'
+import {Saboteur} from '../chaos/saboteur.js'
 import {snapshotOf} from '../chaos/snapshot.js'
 import {soak} from '../chaos/soak.js'
 import {Tenant} from '../chaos/tenant.js'
@@ -19,6 +23,34 @@ beforeAll(async () => {
   rig = await startRig()
 })
 afterAll(() => rig?.stop())
+
+describe.concurrent('the proxy', () => {
+  it.each([
+    ['lost-reply', 'reset', true],
+    ['unanswered-write', 'timeout', true],
+    ['late-write', 'timeout', true],
+    ['error-after-write', 504, true],
+    ['half-reply', 'reset', true],
+    ['cut', 'reset', false],
+    ['silence', 'timeout', false],
+    ['502', 502, false],
+  ] as const)('a write that meets %s fails with %s, and is stored: %s', async (kind, failure, isStored) => {
+    const tenant = await Tenant.open(rig, 'external')
+    const saboteur = new Saboteur([{kind, on: 'write', at: 1, times: 1, ms: 101}])
+    tenant.handle = (exchange) => saboteur.take(exchange)
+    const endpoint = {...rig.fleet.management.product.endpoint, server: tenant.proxies.management.url}
+    const client = new Client(endpoint, {name: 'the proxy', timeoutMs: REQUEST_TIMEOUT_MS, env: {}})
+    const metadata = {namespace: tenant.id, name: 'written'}
+    await patiently(() => client.list(ConfigMaps, metadata))
+
+    const error = await client.create(ConfigMaps, {metadata}).catch((thrown) => thrown)
+    await saboteur.finish()
+    client.close()
+    await tenant.close()
+    expect([error.fault ?? error.code, saboteur.fired]).toEqual([failure, [kind]])
+    expect((await rig.fleet.management.client.get(ConfigMaps, metadata)) !== undefined).toBe(isStored)
+  })
+})
 
 describe('under faults', {timeout: 600_000}, () => {
   it('the quick seeds end as they do without faults', async () => {

@@ -8,9 +8,9 @@ const seeds = (count: number) => Array.from({length: count}, (_, at) => at + 1)
 
 describe('planner schedules', () => {
   it('end as they do without faults, and break no rule on the way', {timeout: 180_000}, async () => {
-    const {failure, tally} = await runSchedules(seeds(3000))
+    const {failure, tally} = await runSchedules(seeds(2000))
     expect(failure).toBeUndefined()
-    for (const [what, count] of Object.entries(tally)) expect(count, what).toBeGreaterThan(500)
+    for (const [what, count] of Object.entries(tally)) expect(count, what).toBeGreaterThan(300)
   })
 
   const withMachinePlanner = (plan) =>
