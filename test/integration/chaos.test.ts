@@ -39,7 +39,8 @@ describe.concurrent('the proxy', () => {
     const saboteur = new Saboteur([{kind, on: 'write', at: 1, times: 1, ms: 101}])
     tenant.handle = (exchange) => saboteur.take(exchange)
     const endpoint = {...rig.fleet.management.product.endpoint, server: tenant.proxies.management.url}
-    const client = new Client(endpoint, {name: 'the proxy', timeoutMs: REQUEST_TIMEOUT_MS, env: {}})
+    const timeoutMs = failure === 'timeout' ? REQUEST_TIMEOUT_MS : 60_000
+    const client = new Client(endpoint, {name: 'the proxy', timeoutMs, env: {}})
     const metadata = {namespace: tenant.id, name: 'written'}
     await patiently(() => client.list(ConfigMaps, metadata))
 

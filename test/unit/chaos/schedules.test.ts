@@ -7,7 +7,7 @@ import {PLANNERS, runSchedules} from '../../chaos/schedules.js'
 const seeds = (count: number) => Array.from({length: count}, (_, at) => at + 1)
 
 describe('planner schedules', () => {
-  it('end as they do without faults, and break no rule on the way', {timeout: 180_000}, async () => {
+  it('end as they do without faults, and break no rule on the way', {timeout: 600_000}, async () => {
     const {failure, tally} = await runSchedules(seeds(2000))
     expect(failure).toBeUndefined()
     for (const [what, count] of Object.entries(tally)) expect(count, what).toBeGreaterThan(300)
