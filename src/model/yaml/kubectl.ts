@@ -8,6 +8,24 @@ export type Lines = Map<unknown, number>
 /** Deep enough for the items of Lists within Lists. */
 const LEVELS_WITH_LINES = 8
 
+/** Starts a key that has been numbered, so that it keeps its place among the merges even if it is given twice. */
+const NUMBERED = /^\0key\d+ /
+const COLON = /[ \t]*:/y
+
+function watchingKeys(): LoadOptions['onScalar'] {
+  let sinceMerge = 0
+  return (state) => {
+    const {result} = state
+    const isMerge = typeof result === 'string' && result.startsWith(MERGE_KEY)
+    if (isMerge) sinceMerge++
+    if (isMerge || (result !== null && sinceMerge === 0)) return
+    COLON.lastIndex = state.position
+    if (!COLON.test(state.input)) return
+    if (result === null) throw new UnreadableYaml('a key is null; put it in quotes', state.line)
+    state.result = `\0key${sinceMerge++} ${result}`
+  }
+}
+
 /** A copy in which aliases share nothing and merges are carried out. */
 function expand(value: unknown, lines?: Lines): unknown {
   if (typeof value === 'string') return value.startsWith(MERGE_KEY) ? '<<' : value
@@ -20,7 +38,7 @@ function expand(value: unknown, lines?: Lines): unknown {
     const field = expand(raw, lines)
     if (key === '[object Object]')
       throw new UnreadableYaml('a key is a map, as an unfilled {{ template }} would be')
-    if (!key.startsWith(MERGE_KEY)) fields.push([key, field])
+    if (!key.startsWith(MERGE_KEY)) fields.push([key.replace(NUMBERED, ''), field])
     else {
       for (const merged of [field].flat().reverse()) {
         if (!isRecord(merged)) throw new UnreadableYaml('`<<` needs a map or a list of maps')
@@ -39,7 +57,7 @@ export function readAsKubectl(text: string, spend: LoadOptions['spend'], lines?:
   const onMap: LoadOptions['onMap'] = (map, line, level) => {
     if (level < LEVELS_WITH_LINES) lines?.set(map, line)
   }
-  return loadYaml(text, {schema: KUBECTL_SCHEMA, spend, onMap})
+  return loadYaml(text, {schema: KUBECTL_SCHEMA, spend, onMap, onScalar: watchingKeys()})
     .filter((document) => document !== null && document !== undefined)
     .map((document) => expand(document, lines))
 }

@@ -16,6 +16,8 @@ export const MERGE_KEY = '\0<<'
 function numberOf(text: string): number | bigint | undefined {
   if (!/^[-+.\d]/.test(text)) return undefined
   if (NOT_FINITE.test(text)) return Number.NaN
+  // After a leading dot, Go takes an underscore only between two digits.
+  if (text.startsWith('.') && /_(?!\d)|(?<!\d)_/.test(text)) return undefined
   const digits = text.replaceAll('_', '')
   const [, sign, plain, octal] = INTEGER.exec(digits) ?? []
   if (sign !== undefined) {
@@ -39,6 +41,10 @@ function scalar(tag: string, read: (text: string) => unknown): yaml.Type {
   })
 }
 
+function tagged(tag: string, fits: (value: unknown) => boolean): yaml.Type {
+  return scalar(tag, (text) => (fits(plainScalar(text)) ? plainScalar(text) : undefined))
+}
+
 let merges = 0
 
 /** For writing: it quotes whatever kubectl would not read as text. */
@@ -52,7 +58,10 @@ export const KUBECTL_SCHEMA = yaml.FAILSAFE_SCHEMA.extend({
     scalar('merge-key', (text) => (text === '<<' ? `${MERGE_KEY}${merges++}` : undefined)),
   ],
   explicit: [
-    ...['null', 'bool', 'int', 'float'].map((tag) => scalar(tag, plainScalar)),
+    tagged('null', (value) => value === null),
+    tagged('bool', (value) => typeof value === 'boolean'),
+    tagged('int', (value) => typeof value === 'bigint' || Number.isInteger(value)),
+    tagged('float', (value) => typeof value === 'bigint' || typeof value === 'number'),
     scalar('timestamp', (text) => text),
     scalar('binary', (text) => Buffer.from(text ?? '', 'base64').toString()),
     // Unknown tags are ignored.
