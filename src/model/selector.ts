@@ -4,12 +4,18 @@ import type {Labels} from './object.js'
 export type Selector = (labels: Labels | undefined) => boolean
 
 const NAME = '[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?'
-const KEY = `(?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}`
+const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?'
+const KEY = String.raw`(?:(?=[^/]{1,253}/)${DNS_LABEL}(?:\.${DNS_LABEL})*/)?${NAME}`
 const EXISTENCE = new RegExp(String.raw`^(!?)\s*(${KEY})$`)
 const COMPARISON = new RegExp(String.raw`^(${KEY})\s*(==?|!=|[<>])\s*(${NAME})?$`)
 const MEMBERSHIP = new RegExp(String.raw`^(${KEY})\s+(in|notin)\s*\(([^()]*)\)$`)
+/** Such as a no-break space, which a copy from a web page brings, and which the server does not take for one. */
+const ODD_SPACE = /[^\S \t\r\n]/
 const VALUE = new RegExp(`^(?:${NAME})?$`)
-const INTEGER = /^\d+$/
+
+function integerOf(text: string): bigint | undefined {
+  return /^\d+$/.test(text) && BigInt(text) < 2n ** 63n ? BigInt(text) : undefined
+}
 
 export function isLabelValue(text: string): boolean {
   return VALUE.test(text)
@@ -26,12 +32,12 @@ function parseRequirement(text: string): Selector | undefined {
   const [, key, operator = '', operand = ''] = COMPARISON.exec(text) ?? MEMBERSHIP.exec(text) ?? []
   if (!key) return undefined
   if (operator === '<' || operator === '>') {
-    if (!INTEGER.test(operand)) return undefined
-    const sign = operator === '<' ? -1 : 1
-    return onLabel(
-      key,
-      (value = '') => INTEGER.test(value) && Math.sign(Number(value) - Number(operand)) === sign,
-    )
+    const bound = integerOf(operand)
+    if (bound === undefined) return undefined
+    return onLabel(key, (value = '') => {
+      const number = integerOf(value)
+      return number !== undefined && (operator === '<' ? number < bound : number > bound)
+    })
   }
   const values = operand.split(',').map((value) => value.trim())
   if (!values.every(isLabelValue)) return undefined
@@ -41,6 +47,8 @@ function parseRequirement(text: string): Selector | undefined {
 
 /** Reads a label selector as kubectl's `-l` does. */
 export function parseSelector(text: string): Selector {
+  if (ODD_SPACE.test(text))
+    throw new BadInput(`The selector "${text}" holds a space that is not a plain one.`, 'Type it again.')
   if (text.trim() === '') return () => true
   const requirements = text.split(/,(?![^()]*\))/).map((part) => {
     const requirement = parseRequirement(part.trim())

@@ -62,8 +62,8 @@ export class Recorder {
 
 const given: Shape = (value) => value !== undefined
 const changes = listOf(shaped({path: text, from: given, to: given}))
-const origin = {time, cluster: text, clusterName: maybe(text), resource: text}
-const object = {kind: text, namespace: maybe(text), name: text}
+const origin = {time, cluster: text, clusterName: maybe(text), resource: text, resourceVersion: maybe(text)}
+const object = {kind: text, namespace: maybe(text), name: text, uid: maybe(text)}
 const change = shaped({
   ...origin,
   ...object,
@@ -86,6 +86,10 @@ const SHAPES = new Map<unknown, Shape>([
       state: (value) => WATCH_STATES.some((state) => state === value),
       detail: text,
       scope: maybe(text),
+      endedBy: maybe(text),
+      objects: maybe(number),
+      gapMs: maybe(number),
+      retryInMs: maybe(number),
       ageMs: maybe(number),
       quietMs: maybe(number),
     }),
@@ -138,14 +142,20 @@ export async function* readRecording(
 ): AsyncGenerator<Observation | Bound> {
   const splitter = new LineSplitter()
   let lines = 0
+  let hasStarted = false
   let unreadable: number | undefined
   const damaged = (line: number): BadInput =>
     new BadInput(`Line ${line} of the recording ${path} is damaged.`, 'Remove that line to replay the rest.')
 
   function* read(chunk: Buffer): Generator<Observation | Bound> {
     for (const line of splitter.take(chunk)) {
-      if (++lines === 1) yield readHeader(line, path)
-      if (lines === 1 || line.trim() === '') continue
+      lines++
+      if (line.trim() === '') continue
+      if (!hasStarted) {
+        hasStarted = true
+        yield readHeader(line, path)
+        continue
+      }
       // Only the last line can have been cut off.
       if (unreadable) throw damaged(unreadable)
       const entry = parse(line)
@@ -157,9 +167,10 @@ export async function* readRecording(
 
   for await (const chunk of chunksOf(path)) {
     yield* read(chunk)
-    if (lines === 0 && splitter.unfinishedBytes > LONGEST_HEADER_BYTES) throw notARecording(path)
+    if (!hasStarted && lines + splitter.unfinishedBytes > LONGEST_HEADER_BYTES) throw notARecording(path)
     if (splitter.unfinishedBytes > LONGEST_LINE_BYTES) throw damaged(lines + 1)
   }
   yield* read(Buffer.from('\n'))
+  if (!hasStarted) throw notARecording(path)
   if (unreadable) onCutOff(unreadable)
 }

@@ -15,9 +15,9 @@ export interface VariableSources {
 
 type Entry = [name: string, value: string]
 
-const SKIPPED = /(?:\s|#.*)*/y
+const NEXT_STATEMENT = /^[^\S\n]*(?=[^\s#])/gm
 const ASSIGNMENT =
-  /(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"\\]*(?:\\.[^"\\]*)*)"|'([^']*)'|(?!["' \t])([^\n]*?))[ \t]*(?:(?<=[ \t])#[^\n]*)?(?:\n|$)/sy
+  /(?:export[ \t]+)?(\w+)[ \t]*=(?:[ \t]*(?:"([^"\\]*(?:\\.[^"\\]*)*)"|'([^']*)')(?:[ \t]+#[^\n]*|[ \t]*)|(?![ \t]*["'])([^\n]*))(?:\n|$)/sy
 
 function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | null {
   pattern.lastIndex = at
@@ -25,7 +25,12 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
 }
 
 function skipBlank(text: string, at: number): number {
-  return at + (matchAt(SKIPPED, text, at)?.[0].length ?? 0)
+  return matchAt(NEXT_STATEMENT, text, at) ? NEXT_STATEMENT.lastIndex : text.length
+}
+
+function withoutComment(bare: string): string {
+  const comment = bare.search(/[ \t]#/)
+  return (comment < 0 ? bare : bare.slice(0, comment)).trim()
 }
 
 /** `NAME=value` lines, as a shell would source them, except that nothing is expanded or run. */
@@ -34,7 +39,10 @@ function readAssignments({name: source, text}: SourceText, faults: Faults): Entr
   for (let at = skipBlank(text, 0); at < text.length; at = skipBlank(text, at)) {
     const [whole, name, doubleQuoted, singleQuoted, bare] = matchAt(ASSIGNMENT, text, at) ?? []
     if (whole && name) {
-      entries.push([name, doubleQuoted?.replace(/\\(["\\$`])/g, '$1') ?? singleQuoted ?? bare ?? ''])
+      entries.push([
+        name,
+        doubleQuoted?.replace(/\\(["\\$`])/g, '$1') ?? singleQuoted ?? withoutComment(bare ?? ''),
+      ])
       at += whole.length
     } else {
       faults.add({source, line: lineBreaksIn(text.slice(0, at)) + 1}, 'this line is not NAME=VALUE')
