@@ -1,6 +1,6 @@
 import {asUnknown} from '../../kube/errors.js'
 import {type ClusterRef, clusterText} from '../../model/cluster-ref.js'
-import type {KubeObject, ObjectKey} from '../../model/object.js'
+import {type KubeObject, keyText, type ObjectKey} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 import {type Seen, seenIf, type Unknown, unknown} from '../../model/seen.js'
 import type {Source} from '../../watch/source.js'
@@ -20,6 +20,12 @@ export class Feed<T extends KubeObject = KubeObject> {
   private log?: WatchLog
   private refusal?: Unknown
   private isConnecting = false
+  /** Set where objects may be read but not listed, which is all that the provider's own role allows for VMs. */
+  private byName?: {
+    readonly asked: Map<string, Seen<T> | undefined>
+    readonly before?: Map<string, Seen<T> | undefined>
+  }
+  private reads = 0
 
   constructor(
     private readonly cache: LiveCache,
@@ -35,11 +41,11 @@ export class Feed<T extends KubeObject = KubeObject> {
 
   /** Why it has nothing to give, once that is known. */
   get problem(): Unknown | undefined {
-    return this.hasSynced ? undefined : this.refusal
+    return this.hasSynced || this.byName ? undefined : this.refusal
   }
 
   get isLoading(): boolean {
-    return !this.hasSynced && !this.refusal
+    return !this.hasSynced && (!this.refusal || this.reads > 0)
   }
 
   /** Why it is taking long, such as a server that asks for patience. */
@@ -53,7 +59,8 @@ export class Feed<T extends KubeObject = KubeObject> {
 
   /** Nothing, while it is loading. */
   get(key: ObjectKey): Seen<T> | undefined {
-    return this.hasSynced ? seenIf(this.source?.store.get(key)) : this.refusal
+    if (this.hasSynced) return seenIf(this.source?.store.get(key))
+    return this.byName ? this.getByName(key) : this.refusal
   }
 
   named(name: string): Seen<T> | undefined {
@@ -76,7 +83,7 @@ export class Feed<T extends KubeObject = KubeObject> {
       else this.namespace = 'home' in where ? where.home : where.namespace
       this.source = await cache.source(cluster, this.resource, this.namespace)
       this.log = cache.logOf(this.source)
-      if (this.source !== before) this.refusal = undefined
+      if (this.source !== before) this.refusal = this.byName = undefined
     } catch (error) {
       if (cache.registry.management.server.closed.aborted) return
       this.refusal = asUnknown(error)
@@ -94,15 +101,39 @@ export class Feed<T extends KubeObject = KubeObject> {
     const {source} = this
     if (!source || this.hasSynced || source.mode === 'starting') return
     const listed = await source.list()
-    if (listed.is !== 'unknown' || listed.message === this.refusal?.message) return
+    if (listed.is !== 'unknown') return
+    const right = {verb: 'get', resource: this.resource, namespace: this.namespace}
+    const mayGet =
+      this.cluster.role === 'infra' && source.mode === 'by-name' && (await source.client.rights.allows(right))
+    if (!mayGet && !this.byName && listed.message === this.refusal?.message) return
+    // The rows ask again, so that what they show is renewed and what they no longer need is dropped.
+    this.byName = mayGet ? {asked: new Map(), before: this.byName?.asked} : undefined
     this.refusal = listed
     this.onMove()
   }
 
   giveUp(): void {
     if (!this.isLoading) return
+    this.byName = undefined
     this.refusal = unknown('unreachable', `No answer from ${clusterText(this.cluster)}.`)
     this.onMove()
+  }
+
+  private getByName(key: ObjectKey): Seen<T> | undefined {
+    const {source, byName} = this
+    const id = keyText(key)
+    if (source && byName && !byName.asked.has(id)) {
+      byName.asked.set(id, byName.before?.get(id))
+      this.reads++
+      void source
+        .get(key)
+        .then(
+          (seen) => byName.asked.set(id, seen),
+          () => {},
+        )
+        .then(() => --this.reads === 0 && this.onMove())
+    }
+    return byName?.asked.get(id)
   }
 }
 
