@@ -12,12 +12,14 @@ import {type HttpResponse, NotProcessed, readBody} from './http/exchange.js'
 import {livenessFrom} from './http/http2-connection.js'
 import {proxyFor, throughProxy} from './http/proxy.js'
 import {Transport} from './http/transport.js'
-import {type Limits, NARROW_LIMITS, parseWithin, WIDE_LIMITS} from './limits.js'
+import {type Limits, NARROW_LIMITS, PastLimit, parseWithin, WIDE_LIMITS} from './limits.js'
 import {type Load, Throttle} from './throttle.js'
 
 export const DEFAULT_REQUEST_TIMEOUT_MS = 10_000
 export const USER_AGENT = 'kubectl-capk'
 const STREAM_OPENING_TIMEOUT_MS = 30_000
+/** Each refusal has cost a limit's worth of work, which the other clusters would go without. */
+const SHUNNED_MS = 60_000
 const MOST_RETRIES = 10
 const MOST_RESENDS = 2
 export const LONGEST_RETRY_AFTER_MS = 60_000
@@ -87,6 +89,8 @@ export class ApiServer {
   private heardDate?: string
   /** Set while the server answers nothing. One request at a time then tries it, and the rest fail at once. */
   private silence?: {readonly error: NetworkError; trying: boolean}
+  /** Set once a distrusted server has gone past a limit. For a while, every request fails at once. */
+  private shunned?: {readonly error: NetworkError; readonly until: number}
 
   constructor(
     readonly endpoint: Endpoint,
@@ -149,10 +153,13 @@ export class ApiServer {
     }
   }
 
-  /** Names this server in an error of the network. Other errors pass through. */
+  /** Names this server in an error of the network, and remembers an excess. Other errors pass through. */
   located(error: unknown): unknown {
     if (error instanceof Failure && !(error instanceof NetworkError)) return error
-    return NetworkError.from(error).at(`${this.options.name} at ${this.endpoint.server}`)
+    const named = NetworkError.from(error).at(`${this.options.name} at ${this.endpoint.server}`)
+    if (error instanceof PastLimit && this.options.isDistrusted)
+      this.shunned = {error: named, until: performance.now() + SHUNNED_MS}
+    return named
   }
 
   close(): void {
@@ -242,6 +249,7 @@ export class ApiServer {
     signal: AbortSignal,
     isWhole = false,
   ): Promise<HttpResponse> {
+    if (this.shunned && performance.now() < this.shunned.until) throw this.shunned.error
     const {method = 'GET', body, doing} = request
     const query = Object.entries(request.query ?? {})
       .filter(([, value]) => value !== undefined && value !== '')

@@ -5,13 +5,15 @@ const MIB = 2 ** 20
 /** Over ten times the largest object that etcd stores by default. */
 export const MAX_WATCH_LINE_BYTES = 16 * MIB
 
-export function pastLimit(what: string, bytes: number): NetworkError {
-  return new NetworkError(
-    'malformed',
-    `${what} larger than ${bytes / MIB} MiB`,
-    undefined,
-    'Check that this address is an API server, and what stands in front of it.',
-  )
+/** A server sent more than it may. */
+export class PastLimit extends NetworkError {
+  constructor(detail: string) {
+    super('malformed', detail, undefined, 'Check that this is an API server, and what stands in front of it.')
+  }
+}
+
+export function pastLimit(what: string, bytes: number): PastLimit {
+  return new PastLimit(`${what} larger than ${bytes / MIB} MiB`)
 }
 
 /** The memory that one unfinished reply holds. */
@@ -70,7 +72,7 @@ export const WIDE_LIMITS: Limits = {
   replyBytes: 128 * MIB,
   values: 8e6,
   kindBytes: 1024 * MIB,
-  pool: new Pool(1024 * MIB),
+  pool: new Pool(512 * MIB),
   kindPool: new Pool(2048 * MIB),
 }
 
@@ -88,6 +90,6 @@ export function parseWithin(limits: Limits, text: string): unknown {
   try {
     return parseJson(text, limits.values)
   } catch (error) {
-    throw error instanceof ExcessiveJson ? new NetworkError('malformed', `its reply ${error.message}`) : error
+    throw error instanceof ExcessiveJson ? new PastLimit(`its reply ${error.message}`) : error
   }
 }
