@@ -6,7 +6,6 @@ import {standIns} from './stand-ins.js'
 
 /** Libraries that many commands share or few runs need. Each gets a file of its own in dist/vendor. */
 const VENDORED = {
-  '@kubernetes/client-node/dist/oidc_auth.js': 'oidc',
   '@oclif/core': 'oclif',
   '@peculiar/x509': 'x509',
   'js-yaml': 'js-yaml',

@@ -8,23 +8,16 @@ import {ConfigMaps, Namespaces, Secrets} from '../model/core.js'
 import {Members} from '../model/kubesphere.js'
 import type {Resource} from '../model/resource.js'
 import {VM_FAULTS, VM_INCIDENTS} from '../sandbox/faults.js'
-import {findType, type NamedType} from '../services/arguments.js'
+import {findType, typesOf} from '../services/arguments.js'
 import type {Lookup} from './lookup.js'
 
 type Words = readonly string[]
 type Subject = (line: CommandLine, typed: string) => Words | Promise<Words>
-type Type = Resource & NamedType
 
-const BOTH_TAKE: readonly Type[] = [
-  {...Clusters, shortNames: ['cl']},
-  {...Machines, shortNames: ['ma']},
-  {...MachinePools, shortNames: ['mp']},
-  KubevirtClusters,
-  KubevirtMachines,
-]
-const RECONCILED = [...BOTH_TAKE, KubevirtMachineTemplates]
-const DESCRIBED = [...BOTH_TAKE, {...MachineDeployments, shortNames: ['md']}]
-const FAMILIAR = [...new Set([...RECONCILED, ...DESCRIBED])]
+const BOTH_TAKE = [Clusters, Machines, MachinePools, KubevirtClusters, KubevirtMachines]
+const RECONCILED = typesOf([...BOTH_TAKE, KubevirtMachineTemplates])
+const DESCRIBED = typesOf([...BOTH_TAKE, MachineDeployments])
+const FAMILIAR = typesOf([...BOTH_TAKE, KubevirtMachineTemplates, MachineDeployments])
 const RECONCILERS = [
   'kubevirt-cluster',
   'machine-template',
@@ -54,10 +47,11 @@ export function withinList(values: Words, typed: string): Words {
 }
 
 /** Objects of these types, as `TYPE/NAME…` or `TYPE NAME…`. With `takesAny`, of the server's types too. */
-function objects(types: readonly Type[], {takesAny = false} = {}): Subject {
+function objects(types: ReturnType<typeof typesOf>, {takesAny = false} = {}): Subject {
   const names = (line: CommandLine, word: string): Promise<string[]> =>
     live(line, async (lookup) => {
-      const type = findType(types, word) ?? (takesAny ? findType(await lookup.types(), word) : undefined)
+      const type =
+        findType(types, word)?.resource ?? (takesAny ? findType(await lookup.types(), word) : undefined)
       return type ? lookup.names(type) : []
     })
   const typeWords = async (line: CommandLine): Promise<Words> => {

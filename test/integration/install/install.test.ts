@@ -106,7 +106,7 @@ async function expectToWork(bin: string, name: string) {
   try {
     await terminal.waitFor(`${name}-cp`)
     await terminal.press('q')
-    expect(await terminal.exitCode()).toBe(0)
+    expect(await terminal.exitCode(), await terminal.screen({history: true})).toBe(0)
   } finally {
     await terminal.close()
   }
