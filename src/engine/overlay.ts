@@ -6,7 +6,7 @@ import type {Query} from '../model/reader.js'
 import {apiVersionOf} from '../model/resource.js'
 import {Store} from '../watch/store.js'
 
-export interface Projection {
+interface Projection {
   /** Nothing, for an object that would be gone. */
   readonly object: KubeObject | undefined
   /** Only a status would differ, and no plan's writes follow from that. */

@@ -40,7 +40,7 @@ export type RivalState =
     }
   | {readonly is: 'unreadable'; readonly cause: Unknown}
 
-export interface RivalOptions {
+interface RivalOptions {
   readonly rival: RivalName
   /** Where to look without the right to look everywhere. */
   readonly namespace?: string

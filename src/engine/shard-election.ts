@@ -14,7 +14,7 @@ import {type Leadership, type Moment, Tenure} from './tenure.js'
 
 const LOOK_PERIOD_MS = 1000
 
-export interface ShardOptions extends Omit<ElectionOptions, 'afterRenewal'> {
+interface ShardOptions extends Omit<ElectionOptions, 'afterRenewal'> {
   readonly shard: Shard
 }
 

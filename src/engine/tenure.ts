@@ -12,7 +12,7 @@ export interface Moment {
   readonly elapsedMs: number
 }
 
-export interface TenureOptions {
+interface TenureOptions {
   /** Why we stand by, once the time has run out. */
   readonly lapse: string
   readonly clock?: Clock

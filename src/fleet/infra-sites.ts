@@ -9,7 +9,7 @@ export interface Site {
   readonly namespace?: string
 }
 
-export interface SiteSources {
+interface SiteSources {
   /** The namespace that was asked about; none for all. */
   readonly scope: string | undefined
   readonly clusters: readonly KubevirtCluster[]

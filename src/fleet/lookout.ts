@@ -13,7 +13,7 @@ import type {BootstrapVerdict} from '../ssh/bootstrap-check.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import type {Patience} from './patience.js'
 
-export interface LookoutOptions {
+interface LookoutOptions {
   readonly signal: AbortSignal
   readonly patience: Patience
   /** Many objects will be read, so each kind is listed once. Secrets are still read by name. */

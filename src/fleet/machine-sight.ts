@@ -25,7 +25,7 @@ const WORTH_A_CLOSER_LOOK = new Set([
   'Draining',
 ])
 
-export interface MachineSight extends HeldMachine {
+interface MachineSight extends HeldMachine {
   readonly wait: Wait | undefined
 }
 

@@ -37,7 +37,7 @@ export interface OrphanReport {
   readonly gaps: readonly string[]
 }
 
-export interface OrphanOptions extends InquiryOptions {
+interface OrphanOptions extends InquiryOptions {
   readonly namespace?: string
   readonly infraSecrets?: readonly ObjectKey[]
 }

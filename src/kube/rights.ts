@@ -6,7 +6,7 @@ import {type ApiRequest, type ApiServer, parseReply} from './api-server.js'
 const GRANT_MEMORY_MS = 60_000
 const DENIAL_MEMORY_MS = 2000
 
-export interface Right extends Partial<ObjectKey> {
+interface Right extends Partial<ObjectKey> {
   readonly verb: string
   readonly resource: Pick<Resource, 'group' | 'plural'>
   readonly subresource?: string

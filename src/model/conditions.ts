@@ -72,7 +72,7 @@ function hasMoved(before: Condition, after: Condition, shape: ConditionShape): b
   return fields.some((field) => before[field] !== after[field])
 }
 
-export interface ConditionContext {
+interface ConditionContext {
   readonly shape: ConditionShape
   readonly owner: KubeObject
   readonly now: Date

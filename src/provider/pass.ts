@@ -19,7 +19,7 @@ export interface Pass {
   readonly steps: readonly Step[]
 }
 
-export interface PassOptions {
+interface PassOptions {
   readonly catalog: Promise<Catalog>
   /** How long to wait for readiness, if at all. */
   readonly waitMs?: number

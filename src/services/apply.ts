@@ -24,7 +24,7 @@ export interface ApplyRequest {
   readonly progress: Context['progress']
 }
 
-export type WatchRequest = ApplyRequest &
+type WatchRequest = ApplyRequest &
   Pick<ControllerOptions, 'syncPeriodMs' | 'onPass' | 'onWatching' | 'onTrouble'> & {
     /** Kept up to date while it runs. */
     readonly counts: Counts

@@ -8,7 +8,7 @@ export interface NamedType extends Pick<Resource, 'group' | 'versions' | 'kind' 
   readonly shortNames?: readonly string[]
 }
 
-export interface ObjectArgument<Type> {
+interface ObjectArgument<Type> {
   readonly type: Type
   /** Without one, every object of the type. */
   readonly name?: string

@@ -14,7 +14,7 @@ import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnecti
 
 const TYPES = typesOf(Object.values(DESCRIBED))
 
-export interface DescribeRequest {
+interface DescribeRequest {
   readonly connection: ConnectionRequest
   readonly words: readonly string[]
   readonly selector?: string

@@ -36,7 +36,7 @@ async function inSession<T>(
   }
 }
 
-export interface WaitRequest extends ProbeRequest {
+interface WaitRequest extends ProbeRequest {
   readonly intervalMs: number
   readonly waitMs: number
 }

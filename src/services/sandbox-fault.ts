@@ -30,7 +30,7 @@ export interface Injection extends FaultRow {
   readonly evicted: boolean
 }
 
-export interface FaultRequest {
+interface FaultRequest {
   readonly machine: string
   /** The machine's. By default, any. */
   readonly namespace?: string

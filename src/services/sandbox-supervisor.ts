@@ -7,7 +7,7 @@ import {Home, writeState} from '../sandbox/state.js'
 import {HEALTHY_CLUSTER, stageTrouble, WATCHABLE_PACE} from './demo-fleet.js'
 import type {SupervisorMessage} from './sandbox.js'
 
-export interface Supervision {
+interface Supervision {
   readonly id: string
   readonly env: NodeJS.ProcessEnv
   readonly signal: AbortSignal

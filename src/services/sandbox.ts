@@ -24,7 +24,7 @@ export interface Commentary {
 
 export type ClusterStatus = State['clusters'][number] & {readonly ready: boolean; readonly message?: string}
 
-export interface SandboxStatus {
+interface SandboxStatus {
   readonly status: 'running' | 'starting' | 'stopped'
   readonly pid?: number
   readonly startedAt?: string

@@ -16,7 +16,7 @@ import {ClusterCache} from '../watch/cluster-cache.js'
 import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
 import {parseSubjects, type Subject} from './trace-arguments.js'
 
-export interface TraceRequest {
+interface TraceRequest {
   readonly connection: ConnectionRequest
   readonly words: readonly string[]
   readonly selector?: string
@@ -38,7 +38,7 @@ export interface TraceListener {
   onReady?(): void
 }
 
-export interface TraceResult {
+interface TraceResult {
   readonly summary: Summary
   readonly exit: ExitCode
 }

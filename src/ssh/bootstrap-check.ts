@@ -16,7 +16,7 @@ const SENTINEL = '/run/cluster-api/bootstrap-success.complete'
 export type BootstrapVerdict =
   {readonly is: 'finished'} | {readonly is: 'unfinished' | 'unverifiable'; readonly message: string}
 
-export interface BootstrapCheck {
+interface BootstrapCheck {
   dial(signal: AbortSignal): Promise<Duplex>
   readonly privateKey: Sensitive
   /** For all of it, from dialling to the command's end. */

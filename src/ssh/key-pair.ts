@@ -3,7 +3,7 @@ import {Failure} from '../model/failure.js'
 import {Sensitive} from '../model/sensitive.js'
 
 /** Named as in the provider's key Secret. */
-export type KeyPair = {readonly key: Sensitive; readonly pub: Sensitive}
+type KeyPair = {readonly key: Sensitive; readonly pub: Sensitive}
 
 function newPrivateKey(): Sensitive {
   const {privateKey} = generateKeyPairSync('ec', {namedCurve: 'P-384'})

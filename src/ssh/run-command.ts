@@ -6,13 +6,13 @@ import type {Sensitive} from '../model/sensitive.js'
 
 const MAX_OUTPUT_LENGTH = 4096
 
-export interface SshCommand {
+interface SshCommand {
   readonly user: string
   readonly privateKey: Sensitive
   readonly command: string
 }
 
-export type SshResult =
+type SshResult =
   | {readonly is: 'ran'; readonly exitCode: number | undefined; readonly output: string}
   | {readonly is: 'login-refused'}
 

@@ -3,7 +3,7 @@ import type {FieldChange} from '../model/field-diff.js'
 import {keyText} from '../model/object.js'
 
 /** When and where something was seen. */
-export interface Origin {
+interface Origin {
   readonly time: string
   readonly cluster: ClusterRole
   /** For a workload cluster: its Cluster, as `namespace/name`. */

@@ -32,7 +32,7 @@ export function isReady(object: AnyObject): boolean {
 }
 
 /** One named object, or every object of a kind. */
-export interface Awaited {
+interface Awaited {
   readonly resource: string
   readonly name?: string
 }

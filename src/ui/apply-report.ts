@@ -119,7 +119,7 @@ function conclusion(report: Report): [text: string, tone: Tone | undefined] {
   return [items.some(({readiness}) => readiness) ? `${start} All are ready.` : start, undefined]
 }
 
-export interface ReportView {
+interface ReportView {
   readonly format: Format
   readonly diff?: boolean
   /** Leaves out the objects that are unchanged and call for no remark. */

@@ -8,7 +8,7 @@ import type {Tone} from './style.js'
 import type {Column} from './table.js'
 import {oneLine} from './terminal-text.js'
 
-export interface ViewOptions {
+interface ViewOptions {
   readonly format: Format
   readonly showsNamespace?: boolean
   readonly dryRun?: boolean

@@ -1,6 +1,7 @@
 import {counted} from '../model/text.js'
 import type {DemoListener, DemoResult, MachineRow} from '../services/demo.js'
-import type {Item, Progress} from '../services/reconcile/report.js'
+import type {Item} from '../services/reconcile/item.js'
+import type {Progress} from '../services/reconcile/report.js'
 import type {Output} from './output.js'
 import {ReconcileView} from './reconcile-view.js'
 import {exportLine, FIRST_STEPS, suggestionLines, THINGS_TO_FIND} from './sandbox.js'

@@ -33,7 +33,7 @@ export function exportLine(kubeconfig: string): string {
   return `export KUBECONFIG='${kubeconfig.replaceAll("'", "'\\''")}'`
 }
 
-export type Suggestion = readonly [command: string, purpose: string]
+type Suggestion = readonly [command: string, purpose: string]
 
 export const FIRST_STEPS: readonly Suggestion[] = [
   ['reconcile --dry-run', 'what cluster blue needs, and why'],

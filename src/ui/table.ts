@@ -10,7 +10,7 @@ export interface Column<Row> {
   tone?(row: Row): Tone | undefined
 }
 
-export interface TableOptions {
+interface TableOptions {
   readonly paint: Paint
   readonly wide?: boolean
   /** On a terminal, the last column wraps within this many columns. */

@@ -6,7 +6,7 @@ import {type ChangeLayout, renderChanges} from './field-changes.js'
 import type {Tone} from './style.js'
 import {oneLine, widthOf, wrap} from './terminal-text.js'
 
-export interface TraceLayout extends ChangeLayout {
+interface TraceLayout extends ChangeLayout {
   /** Also shows the fields of new objects. */
   readonly wide?: boolean
 }

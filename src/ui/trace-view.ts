@@ -8,7 +8,7 @@ import type {Column} from './table.js'
 import {oneLine, wrap} from './terminal-text.js'
 import {STATE_TONES, traceLines} from './trace-lines.js'
 
-export interface TraceViewOptions {
+interface TraceViewOptions {
   readonly format: Format
   readonly initial?: boolean
   readonly ignoreStatus?: boolean

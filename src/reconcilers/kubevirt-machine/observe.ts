@@ -39,7 +39,7 @@ export const Costly = {
 } as const
 
 /** What the management cluster says about a machine. */
-export interface Lineage {
+interface Lineage {
   readonly subject: KubevirtMachine
   readonly shape: Known<ConditionShape>
   readonly machine: Seen<Machine>
@@ -51,7 +51,7 @@ export interface Lineage {
 }
 
 /** What the infra cluster holds for it. */
-export interface Hosting {
+interface Hosting {
   readonly infra: InfraRef
   readonly vmKey: ObjectKey
   readonly vm: Seen<VirtualMachine>

@@ -23,7 +23,7 @@ import {hasTwoRunStrategies, liveMigratability, whyNotReady, whyTerminal} from '
 
 const BOOTSTRAP_RECHECK_MS = 10_000
 
-export interface Running {
+interface Running {
   readonly vm: VirtualMachine
   readonly instance: VirtualMachineInstance | undefined
   readonly clusterName: string

@@ -10,7 +10,7 @@ import type {ObjectKey} from '../../model/object.js'
 
 const CLOUD_INIT_VOLUME = 'cloudinitvolume'
 
-export interface VmInput {
+interface VmInput {
   readonly subject: KubevirtMachine
   readonly machine: Machine
   readonly clusterName: string

@@ -5,7 +5,7 @@ import {runStrategyOf} from '../../model/kubevirt.js'
 
 const TERMINAL_LABEL = 'capk.cluster.x-k8s.io/vm-is-terminal'
 
-export interface NotReady {
+interface NotReady {
   readonly reason: string
   readonly message: string
   readonly gist: string

@@ -2,7 +2,7 @@ import {RETIRED_NODES_ANNOTATION} from '../../model/annotations.js'
 import type {MachinePool} from '../../model/cluster-api.js'
 
 /** A Node that has been the pool's. The UID tells it from a later one of the same name. */
-export interface NodeIdentity {
+interface NodeIdentity {
   readonly name: string
   readonly uid: string
 }

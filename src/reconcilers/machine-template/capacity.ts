@@ -9,14 +9,14 @@ import type {Known, Seen} from '../../model/seen.js'
 import {getCluster} from '../shared/observe.js'
 import {clusterChanges, membersOf} from '../shared/triggers.js'
 
-export interface TemplateFacts {
+interface TemplateFacts {
   readonly subject: KubevirtMachineTemplate
   readonly cluster: Seen<Cluster>
   readonly statusFields: Known<ReadonlySet<string>>
 }
 
 /** What a machine of this template offers, so that an autoscaler can scale up from none. */
-export interface TemplatePlan extends Plan {
+interface TemplatePlan extends Plan {
   readonly capacity?: {readonly cpu?: string; readonly memory?: string}
 }
 

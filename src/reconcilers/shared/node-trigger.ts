@@ -10,7 +10,7 @@ interface Member extends KubeObject {
   readonly spec: {readonly clusterName: string}
 }
 
-export interface NodeClaims<T> {
+interface NodeClaims<T> {
   nodeNames(member: T): readonly (string | undefined)[]
   providerIds(member: T): readonly (string | undefined)[]
 }

@@ -8,7 +8,7 @@ export interface ProviderFindings {
   readonly ready?: boolean
 }
 
-export interface Summary {
+interface Summary {
   /** The conditions that `Ready` sums up, in order. */
   readonly of: readonly string[]
   /** Stands for the inputs' message in the old shape. */

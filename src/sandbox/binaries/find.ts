@@ -15,7 +15,7 @@ export interface Binaries {
   readonly kubectl?: string
 }
 
-export interface Search {
+interface Search {
   readonly env?: NodeJS.ProcessEnv
   readonly needsKubectl?: boolean
   readonly archive?: Archive

@@ -59,7 +59,7 @@ export function conditions(shape: ConditionShape): Schema {
   }
 }
 
-export interface Definition {
+interface Definition {
   readonly group: string
   readonly version: string
   readonly kind: string

@@ -12,7 +12,7 @@ export const ADMINS = 'system:masters'
 /** The name under which an API server calls its aggregated APIs. */
 export const AGGREGATOR = 'aggregator'
 
-export interface ServerSetup {
+interface ServerSetup {
   readonly name: string
   readonly program: string
   readonly etcdUrl: string

@@ -11,7 +11,7 @@ export interface KeyPair {
   readonly key: string
 }
 
-export interface Validity {
+interface Validity {
   readonly notBefore?: Date
   readonly notAfter?: Date
 }

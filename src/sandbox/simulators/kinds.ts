@@ -42,11 +42,11 @@ export interface ControlPlane extends KubeObject {
   }
 }
 
-export interface BootstrapConfig extends KubeObject {
+interface BootstrapConfig extends KubeObject {
   readonly spec?: {readonly format?: string}
 }
 
-export interface BootstrapTemplate extends KubeObject {
+interface BootstrapTemplate extends KubeObject {
   readonly spec?: {readonly template?: Template}
 }
 

@@ -20,7 +20,7 @@ export const SIMULATORS = [
 ] as const
 export type SimulatorName = (typeof SIMULATORS)[number]
 
-export interface SimulationOptions {
+interface SimulationOptions {
   readonly management: SandboxServer
   /** The servers that have KubeVirt. With central infra, the management server is one of them. */
   readonly hosts: readonly SandboxServer[]

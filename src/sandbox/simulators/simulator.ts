@@ -23,7 +23,7 @@ export interface Workload {
 }
 
 /** Looks after one key. It may ask for another turn after some milliseconds. */
-export type Pass = (key: ObjectKey, wakeIn: (ms: number) => void) => Promise<unknown>
+type Pass = (key: ObjectKey, wakeIn: (ms: number) => void) => Promise<unknown>
 
 /** The life of one simulator: its loops, and what it must close. */
 export class Simulator {

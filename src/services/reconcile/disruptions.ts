@@ -9,7 +9,7 @@ import {ifPresent, type Known, present} from '../../model/seen.js'
 import {counted} from '../../model/text.js'
 import type {ReconcileListener} from './request.js'
 
-export interface DisruptionOptions extends Pick<ReconcileListener, 'confirm'> {
+interface DisruptionOptions extends Pick<ReconcileListener, 'confirm'> {
   readonly isAllowed?: boolean
   readonly most?: number
   readonly reconcilers: readonly Reconciler[]

@@ -4,7 +4,7 @@ import {Exit, type ExitCode, worstExit} from '../../model/failure.js'
 import {RECONCILERS} from '../../reconcilers/index.js'
 import type {ActionItem, Item, ItemOutcome} from './item.js'
 
-export type {ActionItem, Item, ItemOutcome}
+export type {Item}
 
 export interface Progress {
   readonly total: number

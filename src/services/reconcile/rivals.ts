@@ -17,7 +17,7 @@ const UNDECIDED: Standing = {
   message: "The rival controller's Lease is being checked.",
 }
 
-export interface RivalsOptions extends Candidacy {
+interface RivalsOptions extends Candidacy {
   isAsked(reconciler: Reconciler): boolean
 }
 
