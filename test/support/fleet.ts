@@ -12,6 +12,7 @@ import {HOST_SERVER_FLAGS, type VmPort} from '../../src/sandbox/simulators/port-
 import {SIMULATORS, Simulation, type SimulatorName} from '../../src/sandbox/simulators/simulation.js'
 import {type ClusterOptions, startClusters, type TestCluster} from './cluster.js'
 import type {CrdSet} from './crds.js'
+import {markWritesOn} from './writes.js'
 
 export interface FleetOptions {
   /** Of the management cluster. By default ours: `cluster-api` and `capk`. */
@@ -80,23 +81,7 @@ export async function startFleet(options: FleetOptions = {}) {
     failures,
     tunnels,
     /** Every write by the product, on each cluster, since this call. */
-    markWrites() {
-      const marks = [...new Set([management, infra, workload])].map((cluster) => ({
-        cluster,
-        mark: cluster.mark(),
-      }))
-      return async () => {
-        const writes = await Promise.all(
-          marks.map(async ({cluster, mark}) =>
-            (await cluster.audit.writes(mark)).map((write) => ({
-              ...write,
-              cluster: cluster.server.setup.name,
-            })),
-          ),
-        )
-        return writes.flat().sort((a, b) => a.receivedAt - b.receivedAt)
-      }
-    },
+    markWrites: () => markWritesOn(management, infra, workload),
     /** Applies a cluster of our own design, in the installed version. Gives its objects, the Cluster first. */
     addCluster: (design: ClusterDesign) =>
       management.apply(clusterManifests({version, central: topology === 'central', ...design})),

@@ -29,6 +29,7 @@ import {
   withoutEvents,
 } from '../../support/staging.js'
 import {entriesOf} from '../../support/watching.js'
+import {markWritesOn} from '../../support/writes.js'
 
 // The infra server stands in for every workload cluster too. Nothing is simulated: each test sets the facts.
 let world: TestClusters<'management' | 'infra'>
@@ -73,13 +74,7 @@ async function tenantWithReadyMachine(options?: TenantOptions) {
   return {...team, name, machine}
 }
 
-function markWrites() {
-  const marks = [world.management, world.infra].map((cluster) => [cluster, cluster.mark()] as const)
-  return async () =>
-    (await Promise.all(marks.map(([cluster, mark]) => cluster.audit.writes(mark))))
-      .flat()
-      .sort((a, b) => a.receivedAt - b.receivedAt)
-}
+const markWrites = () => markWritesOn(world.management, world.infra)
 
 describe('output', () => {
   it('of a dry run lists what a real run then writes, marks what is projected, and sends nothing', async () => {

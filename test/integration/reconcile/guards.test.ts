@@ -22,6 +22,7 @@ import {
   UNINITIALIZED,
   withoutEvents,
 } from '../../support/staging.js'
+import {markWritesOn} from '../../support/writes.js'
 
 let world: TestClusters<'management' | 'infra' | 'workload'>
 let count = 0
@@ -61,18 +62,8 @@ function watch(namespace: string, args: string[], kubeconfig: any = world.manage
 }
 
 function markWrites() {
-  const marks = (['management', 'infra', 'workload'] as const).map((cluster) => ({
-    cluster,
-    mark: world[cluster].mark(),
-  }))
-  return async () => {
-    const writes = await Promise.all(
-      marks.map(async ({cluster, mark}) =>
-        (await world[cluster].audit.writes(mark)).map((write) => ({...write, cluster})),
-      ),
-    )
-    return withoutEvents(writes.flat()).sort((a, b) => a.receivedAt - b.receivedAt)
-  }
+  const writes = markWritesOn(world.management, world.infra, world.workload)
+  return async () => withoutEvents(await writes())
 }
 
 function lease(controller: 'capk' | 'capi', spec = {}, namespace = 'somewhere') {
