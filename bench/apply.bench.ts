@@ -67,9 +67,9 @@ async function configMaps() {
 }
 
 /** kubectl can neither unpack nor substitute, so it is handed a release with both done. */
-function plainRelease(text: string, isConfigMap: boolean): string {
+async function plainRelease(text: string, isConfigMap: boolean): Promise<string> {
   const faults = new Faults()
-  const source = isConfigMap ? componentsOf(parseObjects(text)[0], faults)! : {name: 'release', text}
+  const source = isConfigMap ? (await componentsOf(parseObjects(text)[0], faults))! : {name: 'release', text}
   return new Substitution(new Map(), faults).fill(source).text
 }
 
@@ -83,7 +83,7 @@ async function provider(name: string, releases: string[]) {
     for (const [at, release] of releases.entries()) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
-      writeFileSync(plain, plainRelease(text, isConfigMap))
+      writeFileSync(plain, await plainRelease(text, isConfigMap))
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
