@@ -31,6 +31,11 @@ type Port = Awaited<ReturnType<typeof startFaultProxy>>
 const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`
 const times = (ratio: number) => `${ratio.toFixed(2)}×`
 
+function byKind(requests: Sent[]) {
+  const kinds = new Set(requests.map(({verb, resource}) => `${verb} ${resource}`))
+  return kinds.size > 0 ? ` (${[...kinds].join(', ')})` : ''
+}
+
 async function runOnce(world: World) {
   let peakMb = 0
   const result = await audited(world, async () => {
@@ -81,7 +86,7 @@ async function underWatch(world: World, size: number, ports: Port[]) {
     const {now, peak} = memoryOf(run.pid)
     report(
       `  --watch, idle for ${seconds(IDLE_MS)} with a poll in it`,
-      `${idle.requests.length} requests, ${now.toFixed(0)} MB (peak ${peak.toFixed(0)})`,
+      `${idle.requests.length} requests${byKind(idle.requests)}, ${now.toFixed(0)} MB (peak ${peak.toFixed(0)})`,
     )
 
     const next = await nextChangeOf(management.client, KubevirtMachines, {signal: stopping.signal})

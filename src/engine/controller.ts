@@ -57,6 +57,7 @@ export class Controller {
       onIdle,
       monitor,
       work: (job) => this.work(job),
+      isSharedPartBusy: () => cache.registry.management.server.isBusy,
     })
     const onWritten = follows ? () => {} : (change: ObservedChange) => this.wake(change)
     this.executor = new Executor(cache, {...options, overlay: this.overlay, onWritten})
@@ -73,12 +74,12 @@ export class Controller {
   }
 
   add(job: Job): void {
-    this.queue.add(job)
+    this.queue.add(job, 'routine')
   }
 
   /** Takes up again the jobs that a guard had barred. */
   resume(): void {
-    for (const job of this.barred.values()) this.queue.add(job)
+    for (const job of this.barred.values()) this.add(job)
     this.barred.clear()
   }
 

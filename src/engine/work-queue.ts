@@ -1,14 +1,13 @@
 import {type Clock, systemClock} from '../kube/clock.js'
+import {Lanes, type Turn, type Urgency} from './lanes.js'
 
 const FIRST_RETRY_MS = 5
 const LONGEST_RETRY_MS = 1_000_000
 /** Between batches the event loop turns, so a large poll does not hold up watches. */
 const STARTS_PER_TURN = 32
-/** With as many items running as fill this many lanes, more would only wait for the same servers, and take memory. */
-const FULL_LANES_AT_ONCE = 4
-/** What runs may be stuck, though. So at each tick one more starts, or several if nothing has finished. */
+/** While what runs is stuck, so many more may start at each tick. */
+const RELIEF = 16
 const RELIEF_TICK_MS = 50
-const RELIEF_WHEN_STUCK = 8
 
 /** Hears of each step of an item through a queue. */
 export interface QueueMonitor<Item> {
@@ -25,35 +24,28 @@ export interface QueueOptions<Item> {
   readonly workersPerLane: number
   /** Must not reject. */
   work(item: Item): Promise<void>
+  /** Whether what all lanes share is at work. If not, what runs is waiting for something of its own. */
+  isSharedPartBusy?(): boolean
   onIdle?(): void
   readonly monitor?: QueueMonitor<Item>
   readonly clock?: Clock
 }
 
-interface Lane<Item> {
-  readonly name: string
-  readonly waiting: Map<string, Item>
-  running: number
-}
-
-/** Holds each item once, first in first out. One never runs twice at once, and adds during its run give one more. */
+/** Holds each item once. One never runs twice at once, and adds during its run give one more. */
 export class WorkQueue<Item> {
   private readonly clock: Clock
-  private readonly lanes = new Map<string, Lane<Item>>()
-  /** The lanes with an item waiting and a worker free, in turn. */
-  private readonly ready = new Set<Lane<Item>>()
-  /** The lanes that would be ready, but are at work while enough runs already. */
-  private readonly heldBack = new Set<Lane<Item>>()
-  private relief?: {hasProgressed: boolean}
+  private readonly lanes: Lanes<Item>
   private readonly states = new Map<string, 'waiting' | 'running' | 'again'>()
   private readonly delayed = new Map<string, {readonly dueAt: number; readonly timer: AbortController}>()
   private readonly failures = new Map<string, number>()
   private readonly runs = new Set<Promise<void>>()
   private nextTurn?: NodeJS.Immediate
+  private isRelieving = false
   private isStopped = false
 
   constructor(private readonly options: QueueOptions<Item>) {
     this.clock = options.clock ?? systemClock
+    this.lanes = new Lanes(options.workersPerLane)
   }
 
   /** Nothing waits or runs. Delayed items do not count. */
@@ -61,20 +53,19 @@ export class WorkQueue<Item> {
     return this.states.size === 0
   }
 
-  add(item: Item): void {
+  add(item: Item, urgency: Urgency = 'prompt'): void {
     if (this.isStopped) return
     const id = this.options.idOf(item)
     const state = this.states.get(id)
     if (state === 'running') this.states.set(id, 'again')
-    if (state) return
-    this.cancelDelay(id)
-    this.states.set(id, 'waiting')
-    this.options.monitor?.added(item)
-    const name = this.options.laneOf(item)
-    const lane = this.lanes.get(name) ?? {name, waiting: new Map(), running: 0}
-    this.lanes.set(name, lane)
-    lane.waiting.set(id, item)
-    this.offer(lane)
+    if (state === 'waiting' && urgency === 'prompt') this.lanes.hasten(id, item)
+    if (!state) {
+      this.cancelDelay(id)
+      this.states.set(id, 'waiting')
+      this.options.monitor?.added(item)
+      this.lanes.add(this.options.laneOf(item), id, item, urgency)
+    }
+    this.schedule()
   }
 
   /** Of several delays for one item, the earliest wins. */
@@ -118,66 +109,39 @@ export class WorkQueue<Item> {
     this.delayed.delete(id)
   }
 
-  private offer(lane: Lane<Item>): void {
-    if (lane.waiting.size > 0 && lane.running < this.options.workersPerLane) this.ready.add(lane)
-    this.heldBack.delete(lane)
-    if (lane.waiting.size === 0 && lane.running === 0) this.lanes.delete(lane.name)
-    if (this.ready.size > 0 && !this.isStopped) this.nextTurn ??= setImmediate(() => this.takeTurn())
+  private schedule(): void {
+    if (!this.isStopped) this.nextTurn ??= setImmediate(() => this.takeTurn())
   }
 
   private takeTurn(): void {
-    let starts = 0
-    for (const lane of this.ready) {
-      if (starts++ === STARTS_PER_TURN) break
-      this.ready.delete(lane)
-      if (lane.running === 0 || !this.isFull) this.startNext(lane)
-      else this.heldBack.add(lane)
+    this.nextTurn = undefined
+    for (let starts = 0; starts < STARTS_PER_TURN; starts++) {
+      const turn = this.lanes.next()
+      if (!turn) return void this.relieve()
+      this.start(turn)
     }
-    this.nextTurn = this.ready.size > 0 ? setImmediate(() => this.takeTurn()) : undefined
-    if (this.heldBack.size > 0 && !this.relief) void this.relieve()
-  }
-
-  private get isFull(): boolean {
-    return this.runs.size >= FULL_LANES_AT_ONCE * this.options.workersPerLane
+    this.schedule()
   }
 
   private async relieve(): Promise<void> {
-    while (this.heldBack.size > 0 && !this.isStopped) {
-      this.relief = {hasProgressed: false}
-      await this.clock.sleep(RELIEF_TICK_MS)
-      for (let left = this.relief.hasProgressed ? 1 : RELIEF_WHEN_STUCK; left > 0; left--) {
-        const [lane] = this.heldBack
-        if (lane && !this.isStopped) this.startNext(lane)
-      }
-    }
-    this.relief = undefined
+    if (this.isRelieving || !this.lanes.isHoldingBack) return
+    this.isRelieving = true
+    await this.clock.sleep(RELIEF_TICK_MS)
+    this.isRelieving = false
+    if (this.lanes.isHoldingBack && !this.options.isSharedPartBusy?.()) this.lanes.widen(RELIEF)
+    this.schedule()
   }
 
-  private startNext(lane: Lane<Item>): void {
-    this.ready.delete(lane)
-    this.heldBack.delete(lane)
-    const [first] = lane.waiting
-    if (first) this.start(lane, ...first)
-    if (lane.waiting.size === 0 || lane.running >= this.options.workersPerLane) return
-    if (this.isFull) this.heldBack.add(lane)
-    else this.offer(lane)
-  }
-
-  private start(lane: Lane<Item>, id: string, item: Item): void {
-    lane.waiting.delete(id)
-    lane.running++
+  private start({id, item, end}: Turn<Item>): void {
     this.states.set(id, 'running')
     this.options.monitor?.started(item)
     const run = this.options.work(item).then(() => {
       const isWantedAgain = this.states.get(id) === 'again'
       this.runs.delete(run)
       this.states.delete(id)
-      lane.running--
+      end()
       this.options.monitor?.finished(item)
-      if (this.relief) this.relief.hasProgressed = true
-      this.offer(lane)
-      const [longestHeld] = this.heldBack
-      if (longestHeld && !this.isFull) this.offer(longestHeld)
+      this.schedule()
       if (isWantedAgain) this.add(item)
       if (this.isIdle) this.options.onIdle?.()
     })

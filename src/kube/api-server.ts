@@ -110,6 +110,11 @@ export class ApiServer {
     return this.closing.signal
   }
 
+  /** Some request is under way. Watches do not count. */
+  get isBusy(): boolean {
+    return this.throttle.isBusy
+  }
+
   /** The time by the server's own clock, from its last reply. */
   get time(): Date | undefined {
     const then = Date.parse(this.heardDate ?? '')

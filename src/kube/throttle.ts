@@ -24,6 +24,10 @@ export class Throttle {
     this.allowed = this.ceiling
   }
 
+  get isBusy(): boolean {
+    return this.running > 0
+  }
+
   async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
     await new Promise<void>((start) => {
       this.waiting.add(start)

@@ -185,7 +185,10 @@ export class ClusterCache implements Reader {
   private reconnect(secret: KubeObject): void {
     const id = keyText(secret.metadata)
     for (const cluster of this.openedBy.get(id)?.values() ?? []) {
-      this.registry.client(cluster).catch(() => this.openedBy.get(id)?.delete(clusterText(cluster)))
+      this.registry.client(cluster).catch(() => {
+        const opened = this.openedBy.get(id)
+        if (opened?.delete(clusterText(cluster)) && opened.size === 0) this.openedBy.delete(id)
+      })
     }
   }
 }

@@ -4,7 +4,7 @@ import {WorkQueue} from '../../../src/engine/work-queue.js'
 import {Throttle} from '../../../src/kube/throttle.js'
 
 /** A queue whose items are `lane/name`, and run until the test finishes them. Its clock is the test's too. */
-function setUp(workersPerLane = 1) {
+function setUp(workersPerLane = 1, isSharedPartBusy = () => false) {
   const started: string[] = []
   const running = new Map<string, () => void>()
   const sleeps: {ms: number; wake(): void; signal?: AbortSignal}[] = []
@@ -22,6 +22,7 @@ function setUp(workersPerLane = 1) {
     laneOf: (item) => item.split('/')[0],
     workersPerLane,
     work,
+    isSharedPartBusy,
     clock,
   })
   const settle = async () => {
@@ -113,30 +114,40 @@ it('a throttle bounds the requests at once, and a 429 halves them', async () => 
 const crowd = (lanes: number, each: number) =>
   Array.from({length: lanes * each}, (_, n) => `${n % lanes}/${Math.floor(n / lanes)}`)
 
-it('runs no more than four full lanes hold, beyond one item of each lane', async () => {
-  const {started, add, finish} = setUp(2)
-  await add(...crowd(6, 3))
-  expect(started).toHaveLength(8)
-  await add('late/1', 'late/2')
-  expect(started.slice(8)).toEqual(['late/1'])
-  await finish('0/0')
-  expect(started).toHaveLength(9)
+it('takes routine items lane by lane, and no more than four lanes hold', async () => {
+  const {queue, started, settle, finish} = setUp(2)
+  for (const item of crowd(6, 3)) queue.add(item, 'routine')
+  await settle()
+  expect(started).toEqual(['0/0', '0/1', '1/0', '1/1', '2/0', '2/1', '3/0', '3/1'])
   await finish('1/0')
-  expect(started).toHaveLength(10)
+  await finish('1/1')
+  expect(started.slice(8)).toEqual(['1/2', '4/0'])
 })
 
-it('starts more as time passes, and sooner while nothing finishes, up to what each lane may run', async () => {
-  const {started, add, finish, settle, delays} = setUp(3)
+it('answers a change at once, however many routine items run or wait', async () => {
+  const {queue, started, add, settle, finish} = setUp(2)
+  for (const item of crowd(6, 4)) queue.add(item, 'routine')
+  await settle()
+  await add('5/3', 'late/1', 'late/2', '0/3')
+  expect(started.slice(8)).toEqual(['5/3', 'late/1'])
+  await finish('0/0')
+  expect(started.slice(10)).toEqual(['0/3'])
+})
+
+it('lets more start while what runs is stuck, but not while the shared part is at work', async () => {
+  let isBusy = true
+  const {queue, started, settle, delays} = setUp(1, () => isBusy)
   const tick = () => {
     delays().at(-1)!.wake()
     return settle()
   }
-  await add(...crowd(13, 4))
+  for (const item of crowd(30, 2)) queue.add(item, 'routine')
+  await settle()
   await tick()
-  expect(started).toHaveLength(13 + 8)
-  await finish('0/0')
+  expect(started).toHaveLength(4)
+  isBusy = false
   await tick()
-  expect(started).toHaveLength(13 + 8 + 1)
-  for (let ticks = 0; ticks < 4; ticks++) await tick()
-  expect(started).toHaveLength(13 * 3 + 1)
+  expect(started).toHaveLength(20)
+  await tick()
+  expect(started).toHaveLength(30)
 })
