@@ -34,6 +34,7 @@ export class PassView implements Observer {
   private readonly firsthand = new Map<string, Seen<KubeObject>>()
   private readonly firsthandVersions = new Set<string>()
   private readonly doubted = new Set<string>()
+  private readonly justListed = new Set<string>()
   private readonly verdicts = new Map<string, Promise<BootstrapVerdict>>()
   private doubtsAll = false
 
@@ -64,6 +65,8 @@ export class PassView implements Observer {
       // A source that is failing already knows the answer, and asking again would only wait for it.
       const seen = await (isLive && source.mode !== 'failing' ? source.readLive(key) : source.get(key))
       if (isLive) this.learn(ref, seen)
+      else if (seen.is === 'absent' && source.isJustListed) this.justListed.add(id)
+      else this.justListed.delete(id)
       if (seen.is === 'unknown') this.options.onBlind?.(source)
       this.hasReadUnwatched ||= isUnwatched()
       return seen
@@ -158,7 +161,7 @@ export class PassView implements Observer {
     const provesSubject = first?.verb === 'patch' && refId(first) === refId(subject)
     const hearsay = (created.length === 0 || provesSubject ? created : [subject, ...created])
       .map(refId)
-      .filter((id) => !this.firsthand.has(id) && !this.doubted.has(id))
+      .filter((id) => ![this.firsthand, this.justListed, this.doubted].some((ids) => ids.has(id)))
     for (const id of hearsay) this.doubted.add(id)
     return !this.doubtsAll && hearsay.length === 0
   }

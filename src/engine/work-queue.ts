@@ -4,7 +4,7 @@ import {Lanes, type Turn, type Urgency} from './lanes.js'
 const FIRST_RETRY_MS = 5
 const LONGEST_RETRY_MS = 1_000_000
 /** Between batches the event loop turns, so a large poll does not hold up watches. */
-const STARTS_PER_TURN = 32
+const STARTS_PER_TURN = 4
 /** While what runs is stuck, so many more may start at each tick. */
 const RELIEF = 16
 const RELIEF_TICK_MS = 50

@@ -21,8 +21,6 @@ export interface CacheOptions
     > {
   /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
   readonly allNamespaces?: boolean
-  /** In place of `watchAfterMs`, for clusters other than the management cluster. */
-  readonly remoteWatchAfterMs?: number
   /** For runs over a few objects: a kind is not listed until someone asks for the list. */
   readonly byName?: boolean
   /** For a single look: a list of Secrets holds no values, so it would save no read. */
@@ -142,7 +140,9 @@ export class ClusterCache implements Reader {
     const source: AnySource = new Source(client, resource, {
       namespace,
       syncPeriodMs,
-      watchAfterMs: (isRemote && this.options.remoteWatchAfterMs) || watchAfterMs,
+      watchAfterMs,
+      // A single run is soon done with a tenant's clusters, and only the management cluster holds pauses.
+      watchesOnlyIfRead: isRemote,
       clock,
       firstPageSize,
       keepsWhole,

@@ -1,3 +1,4 @@
+import {onAbort} from '../kube/abort.js'
 import type {Client} from '../kube/client.js'
 import {systemClock} from '../kube/clock.js'
 import {ApiError, asUnknown} from '../kube/errors.js'
@@ -15,6 +16,8 @@ export type SourceMode = 'idle' | 'starting' | 'watching' | 'polling' | 'by-name
 export interface SourceOptions<T> extends ListWatchOptions {
   /** Leaves the watch unopened for this long after the first list, so that a short run never needs one. */
   readonly watchAfterMs?: number
+  /** Leaves it unopened after that too, until the next read. */
+  readonly watchesOnlyIfRead?: boolean
   /** How long after the start a read still waits for the first answer. */
   readonly patienceMs?: number
   /** Of the objects that this refuses, only the name and version are kept, and a `get` asks the server. */
@@ -36,6 +39,8 @@ interface Followed {
 
 const MOST_UNASKED_POLLS = 2
 const MOST_POLITE_REFUSALS = 4
+/** No older than the answer to a request that has waited its turn behind others. */
+const AS_GOOD_AS_LIVE_MS = 2000
 
 /**
  * One kind in one namespace of one cluster. It watches if it may, else lists, else rereads by name,
@@ -48,6 +53,8 @@ export class Source<T extends KubeObject> {
   private readonly reads = new Map<string, Promise<Seen<T>>>()
   private readonly outlines = new WeakSet<T>()
   private firstAnswer?: Promise<void>
+  private startedAt = -Infinity
+  private onRead?: () => void
   private problem?: Unknown
   private politeRefusals = 0
 
@@ -61,6 +68,11 @@ export class Source<T extends KubeObject> {
     return this.mirror.store
   }
 
+  /** Its first list, which is a live read of every name, was asked for only a moment ago. */
+  get isJustListed(): boolean {
+    return this.mode === 'watching' && performance.now() - this.startedAt < AS_GOOD_AS_LIVE_MS
+  }
+
   /** Resolves at the first answer, good or bad, or when patience runs out. */
   start(): Promise<void> {
     this.firstAnswer ??= new Promise((answered) => {
@@ -68,6 +80,7 @@ export class Source<T extends KubeObject> {
       const timer = patienceMs === undefined ? undefined : setTimeout(answered, patienceMs)
       const name = this.client.server.options.name
       this.mode = 'starting'
+      this.startedAt = performance.now()
       this.problem = unknown(
         'unreachable',
         `No answer yet to the list of ${qualifiedName(this.resource)} on ${name}.`,
@@ -81,6 +94,7 @@ export class Source<T extends KubeObject> {
   }
 
   async get(key: ObjectKey): Promise<Seen<T>> {
+    this.onRead?.()
     // No pause while idle: a list that starts during it would pass for one that has not been answered.
     if (this.firstAnswer) await this.firstAnswer
     const problem =
@@ -92,6 +106,7 @@ export class Source<T extends KubeObject> {
   }
 
   async list({namespace, where}: Query<T> = {}): Promise<Known<readonly T[]>> {
+    this.onRead?.()
     await this.start()
     if (this.problem) return this.problem
     const objects = where ? this.store.find(...where) : this.store.all()
@@ -147,7 +162,6 @@ export class Source<T extends KubeObject> {
   }
 
   private async follow(answered: () => void): Promise<void> {
-    const {signal, watchAfterMs, clock = systemClock} = this.options
     const metadataOnly = this.options.metadataOnly ?? this.resource.isWhole !== undefined
     for await (const event of listWatch(this.client, this.resource, {...this.options, metadataOnly})) {
       const before = this.mode
@@ -155,14 +169,24 @@ export class Source<T extends KubeObject> {
       if (this.mode === before) continue
       answered()
       if (before !== 'watching' && this.mode !== 'failing') this.options.onRecovery?.()
-      if (before === 'starting' && event.type === 'synced' && watchAfterMs)
-        await clock.sleep(watchAfterMs, signal)
+      if (before === 'starting' && event.type === 'synced') await this.untilWatchIsDue()
     }
     this.enter(
       'failing',
       unknown('unreachable', `The connection to ${this.client.server.options.name} was closed.`),
     )
     answered()
+  }
+
+  private async untilWatchIsDue(): Promise<void> {
+    const {signal, watchAfterMs, watchesOnlyIfRead, clock = systemClock} = this.options
+    if (!watchAfterMs) return
+    await clock.sleep(watchAfterMs, signal)
+    if (!watchesOnlyIfRead) return
+    await new Promise<void>((resolve) => {
+      this.onRead = resolve
+      onAbort(signal, resolve)
+    })
   }
 
   private take(event: ListWatchEvent<T>): void {

@@ -1,9 +1,15 @@
 import {setTimeout as pace} from 'node:timers/promises'
 import {afterAll, beforeAll, expect, onTestFinished, test} from 'vitest'
+import {PassView} from '../../src/engine/pass-view.js'
 import {Client} from '../../src/kube/client.js'
+import {create} from '../../src/model/action.js'
 import {Machines} from '../../src/model/cluster-api.js'
+import {MANAGEMENT} from '../../src/model/cluster-ref.js'
 import {ConfigMaps} from '../../src/model/core.js'
+import {absent} from '../../src/model/seen.js'
+import {ClusterCache} from '../../src/watch/cluster-cache.js'
 import {listWatch} from '../../src/watch/list-watch.js'
+import {Source} from '../../src/watch/source.js'
 import {Store} from '../../src/watch/store.js'
 import {startClusters, startFaultProxy} from '../support/index.js'
 import {configMap, customKind, startHttp1Relay} from '../support/watching.js'
@@ -240,4 +246,33 @@ test('silence, a restart and a 410: one relist tells of a deletion and a replace
       .map(({metadata}) => metadata.name)
       .sort(),
   ).toEqual(['kept', 'later', 'replaced'])
+})
+
+test('a source that watches only if it is read again opens no watch before that, and then catches up', async () => {
+  const namespace = 'lazy'
+  await cluster.apply(configMap(namespace, 'first'))
+  const stopping = new AbortController()
+  onTestFinished(() => stopping.abort())
+  const mark = cluster.mark()
+  const options = {namespace, signal: stopping.signal, watchAfterMs: 1, watchesOnlyIfRead: true}
+  const source = new Source(cluster.product.client, ConfigMaps, options)
+  await source.start()
+  await cluster.apply(configMap(namespace, 'second'))
+  expect((await cluster.product.requests(mark)).map(({verb}) => verb)).toEqual(['list'])
+  await expect.poll(async () => (await source.get({namespace, name: 'second'})).is).toBe('present')
+})
+
+test('a list vouches for a creation only while it is as fresh as a read by name', async () => {
+  const cache = new ClusterCache(cluster.product.endpoint, {env: {}})
+  onTestFinished(() => cache.close())
+  const creation = create(MANAGEMENT, ConfigMaps, {metadata: {namespace: 'default', name: 'new'}}, 'why')
+  const subject = {...creation, key: {namespace: 'default', name: 'subject'}}
+  const look = async () => {
+    const view = new PassView(cache, {signal: new AbortController().signal})
+    view.learn(subject, absent)
+    await view.get(MANAGEMENT, ConfigMaps, creation.key)
+    return view.vouchesFor([creation], subject)
+  }
+  expect(await look()).toBe(true)
+  await expect.poll(look).toBe(false)
 })

@@ -23,8 +23,6 @@ import {readTargets, type Targets} from './targets.js'
 
 /** A single run that lasts longer than this keeps its lists fresh, so that it still notices a pause. */
 const WATCH_AFTER_MS = 2000
-/** Other clusters hold no pause, and have several watches for each tenant. */
-const REMOTE_WATCH_AFTER_MS = 30_000
 /** How long a run that stays waits for a remote cluster's first answer. A later answer wakes whoever needed it. */
 const PATIENCE_MS = 2000
 
@@ -59,11 +57,7 @@ class Run {
       keepsWhole: request.shard && hostedFor(request.shard),
       ...(follows
         ? {patienceMs: PATIENCE_MS}
-        : {
-            watchAfterMs: WATCH_AFTER_MS,
-            remoteWatchAfterMs: REMOTE_WATCH_AFTER_MS,
-            byName: Selection.namesAll(targets),
-          }),
+        : {watchAfterMs: WATCH_AFTER_MS, byName: Selection.namesAll(targets)}),
     })
     this.ledger = new Ledger(mode !== 'watch')
     this.selection = new Selection(this.cache, targets, connection.scope, request.shard)

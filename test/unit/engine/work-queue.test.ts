@@ -26,7 +26,7 @@ function setUp(workersPerLane = 1, isSharedPartBusy = () => false) {
     clock,
   })
   const settle = async () => {
-    for (let turns = 0; turns < 3; turns++) await turn()
+    for (let turns = 0; turns < 8; turns++) await turn()
   }
   const finish = (item: string) => {
     running.get(item)!()
