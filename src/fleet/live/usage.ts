@@ -87,7 +87,8 @@ export class Meters {
           return items
         },
         (error: unknown) => {
-          if (!(error instanceof Failure)) throw error
+          // Closing cancels the read of a kubeconfig, and nobody is left to hear of that.
+          if (!(error instanceof Failure || registry.management.server.closed.aborted)) throw error
           if (!(error instanceof NotServed || isApiError(error, 'forbidden'))) waitMs = POLL_MS
           return []
         },
