@@ -4,8 +4,6 @@ import {Exit, type ExitCode, worstExit} from '../../model/failure.js'
 import {RECONCILERS} from '../../reconcilers/index.js'
 import type {ActionItem, Item, ItemOutcome} from './item.js'
 
-export type {Item}
-
 export interface Progress {
   readonly total: number
   readonly done: number

@@ -401,7 +401,14 @@ describe('kubeconfigs', () => {
     })
     const {cert, key} = world.management.product.access.credentials
     const credential = join(world.folder, 'credential.json')
-    writeFileSync(credential, JSON.stringify({status: {clientCertificateData: cert, clientKeyData: key}}))
+    writeFileSync(
+      credential,
+      JSON.stringify({
+        apiVersion: exec.apiVersion,
+        kind: 'ExecCredential',
+        status: {clientCertificateData: cert, clientKeyData: key},
+      }),
+    )
     const kubeconfig = join(world.folder, 'plugin.kubeconfig')
     writeFileSync(
       kubeconfig,

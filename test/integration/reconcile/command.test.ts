@@ -468,9 +468,9 @@ describe('a machine that is deleted after its Cluster', () => {
       items: [{reason: 'Deleted'}],
     })
     expect(withoutEvents(await writes()).map(brief)).toEqual([
-      'delete secrets',
-      'delete virtualmachines',
-      'patch kubevirtmachines',
+      'infra delete secrets',
+      'infra delete virtualmachines',
+      'management patch kubevirtmachines',
     ])
     expect(
       (await writes()).filter(({verb}) => verb === 'delete').map(({body}) => body.preconditions),
