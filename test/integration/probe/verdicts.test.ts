@@ -413,7 +413,7 @@ describe('kubeconfigs', () => {
     writeFileSync(
       kubeconfig,
       edited(world.management.product.kubeconfigText, {
-        user: {exec: {...exec, command: 'cat', args: [credential]}},
+        user: {exec: {...exec, command: 'cat', args: [credential], interactiveMode: 'Never'}},
       }),
     )
 
@@ -443,7 +443,7 @@ describe('kubeconfigs', () => {
     )
     config.users.push({
       name: 'stuck',
-      user: {exec: {apiVersion: 'client.authentication.k8s.io/v1', command: 'sleep', args: ['600']}},
+      user: {exec: {apiVersion: 'client.authentication.k8s.io/v1beta1', command: 'sleep', args: ['600']}},
     })
     const kubeconfig = join(world.folder, 'contexts.kubeconfig')
     writeFileSync(kubeconfig, dump(config))
