@@ -1,5 +1,6 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {BadInput, type ExitCode} from '../model/failure.js'
+import {wordArg} from './shared/args.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -21,7 +22,7 @@ Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary wai
   static override usage = '[TYPE/NAME] [flags]'
   static override strict = false
   static override args = {
-    object: Args.string({
+    object: wordArg({
       description:
         'A cluster, machine, machinedeployment, machinepool, kubevirtcluster or kubevirtmachine. Without one, the whole namespace',
     }),

@@ -1,4 +1,4 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../model/failure.js'
 import {timestamp} from '../model/object.js'
 import {SOURCES, type SourceName} from '../probe/target.js'
@@ -8,6 +8,7 @@ import {type Format, isStructured} from '../ui/output.js'
 import {LiveResults} from '../ui/probe-live.js'
 import {countsText, probeColumns, summaryText, transitionText} from '../ui/probe-report.js'
 import {plain} from '../ui/style.js'
+import {wordArg} from './shared/args.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -51,7 +52,7 @@ Exits 0 if all are ready, 1 if any is down or degraded, and 3 if any is unknown 
   ]
 
   static override strict = false
-  static override args = {name: Args.string({description: 'Only the clusters with these names'})}
+  static override args = {name: wordArg({description: 'Only the clusters with these names'})}
 
   static override flags = {
     source: Flags.option({

@@ -1,9 +1,10 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../model/failure.js'
 import {type ListenAddress, parseListenAddress} from '../model/listen-address.js'
 import {parseShard, type Shard} from '../model/shard.js'
 import {JsonLog} from '../ui/json-log.js'
 import {Output} from '../ui/output.js'
+import {wordArg} from './shared/args.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -78,8 +79,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
   static override usage = 'reconcile [TYPE/NAME...] [flags]'
   static override strict = false
   static override args = {
-    object: Args.string({
-      ignoreStdin: true,
+    object: wordArg({
       description:
         'TYPE/NAME, or a TYPE and its names: cluster, machine, machinepool, kubevirtcluster, kubevirtmachine or kubevirtmachinetemplate',
     }),

@@ -1,6 +1,7 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {VIEWS, viewNamed} from '../fleet/live/rows.js'
 import {BadInput, Exit, type ExitCode} from '../model/failure.js'
+import {wordArg} from './shared/args.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -32,7 +33,7 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
 
   static override usage = `top [${VIEWS.join('|')}] [flags]`
   static override args = {
-    view: Args.string({ignoreStdin: true, description: `One of ${VIEWS.join(', ')}; by default clusters`}),
+    view: wordArg({description: `One of ${VIEWS.join(', ')}; by default clusters`}),
   }
 
   static override flags = {

@@ -1,5 +1,6 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {BadInput, type ExitCode} from '../model/failure.js'
+import {wordArg} from './shared/args.js'
 import {CapkCommand} from './shared/command.js'
 import {
   connectionFlags,
@@ -19,7 +20,7 @@ export default class Trace extends CapkCommand {
   static override usage = 'trace TYPE[/NAME]... [flags]'
   static override strict = false
   static override args = {
-    type: Args.string({description: 'A type or TYPE/NAME. A later word that is no type is a name'}),
+    type: wordArg({description: 'A type or TYPE/NAME. A later word that is no type is a name'}),
   }
 
   static override examples = [

@@ -1,8 +1,9 @@
-import {Args, Flags} from '@oclif/core'
+import {Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../../model/failure.js'
 import {VM_FAULTS, VM_INCIDENTS} from '../../sandbox/faults.js'
 import {isStructured} from '../../ui/output.js'
 import {FAULT_COLUMNS, injectionText} from '../../ui/sandbox.js'
+import {wordArg} from '../shared/args.js'
 import {CapkCommand} from '../shared/command.js'
 import {outputFlag} from '../shared/flags.js'
 
@@ -35,7 +36,7 @@ ${described(VM_INCIDENTS)}`
   static override usage = 'sandbox fault [MACHINE [FAULT...]] [--clear]'
   static override strict = false
   static override args = {
-    machine: Args.string({description: "A machine's name, or enough of its start to tell it apart"}),
+    machine: wordArg({description: "A machine's name, or enough of its start to tell it apart"}),
   }
   static override flags = {
     clear: Flags.boolean({summary: 'Remove the faults that the machine has'}),

@@ -1,5 +1,5 @@
-import {Args} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../../model/failure.js'
+import {wordArg} from '../shared/args.js'
 import {CapkCommand} from '../shared/command.js'
 
 export default class SandboxSupervise extends CapkCommand {
@@ -7,7 +7,7 @@ export default class SandboxSupervise extends CapkCommand {
   static override summary = 'Be the background process of `sandbox up`'
   static override examples = [{description: 'It is started by:', command: '<%= config.bin %> sandbox up'}]
   static override args = {
-    id: Args.string({required: true, description: 'What `sandbox down` knows this process by'}),
+    id: wordArg({required: true, description: 'What `sandbox down` knows this process by'}),
   }
   protected override runsUntilStopped = true
 

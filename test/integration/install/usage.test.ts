@@ -82,3 +82,8 @@ it('takes flags before the command, as kubectl does', async () => {
   // The stack names our functions, and lines that can be read.
   expect(stderr).toMatch(/at .*\w+ \(.*dist\/commands\/describe\.cjs:\d{2,}:\d{1,3}\)/)
 })
+
+it.each(Object.keys(manifest.commands))('%s takes no argument from what is piped in', async (id) => {
+  const {default: command} = await import(join(ROOT, 'src/commands', `${id.replace(':', '/')}.ts`))
+  expect(Object.values<any>(command.args).filter(({ignoreStdin}) => !ignoreStdin)).toEqual([])
+})
