@@ -108,7 +108,7 @@ describe.skipIf(tmuxMissing)('top on a large fleet', () => {
       await client.patch(VirtualMachines, key, {status: {conditions}}, {subresource: 'status'})
     }
     const terminal = await startTop(['machines', '-n', 'team-1'], options)
-    const screen = await terminal.waitFor(/3 blocked[\s\S]*容量が足りません/)
+    const screen = await terminal.waitFor(/3 blocked.*\n.*NAME[\s\S]*容量が足りません/)
     expect(namesIn(screen, NAME)).toEqual(Array.from({length: 19}, (_, machine) => nameOf(1, machine)))
     expect(Math.max(...screen.split('\n').map(widthOf))).toBeLessThanOrEqual(80)
     expect(screen.split('\n')[23]).toContain('q quit')
@@ -118,6 +118,8 @@ describe.skipIf(tmuxMissing)('top on a large fleet', () => {
     const whole = await terminal.waitFor('line-599-end')
     expect(new Set(whole.match(/line-\d+-end/g)).size).toBe(lines.length)
     await terminal.resize(80, 24)
+    // tmux passes on a second resize late, and a search in the tall screen would not scroll.
+    await terminal.waitFor(/\b1-\d\d of \d+/)
     await terminal.enter('/line-30', 'line-30-end')
     await terminal.after('n', 'line-300-end')
     await terminal.after('N', 'line-30-end')
