@@ -5,6 +5,7 @@ import type {ProviderFindings} from '../shared/provider-status.js'
 
 export const VM_PROVISIONED = 'VMProvisioned'
 export const BOOTSTRAP_SUCCEEDED = 'BootstrapExecSucceeded'
+export const VM_CREATE_FAILED = 'VMCreateFailed'
 
 /** What the facts say of a machine's status. Whatever is left out stays as it is. */
 export interface MachineFindings extends ProviderFindings {

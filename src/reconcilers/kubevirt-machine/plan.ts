@@ -23,7 +23,7 @@ import {awaitingDeletionOf, cannotSee, failed, type Next, only, pauseOf, waiting
 import {ifPresent} from '../../model/seen.js'
 import {otherTenantOf} from '../shared/ownership.js'
 import {planDeletion} from './deletion.js'
-import {following, type MachinePlan, VM_PROVISIONED} from './machine-plan.js'
+import {following, type MachinePlan, VM_CREATE_FAILED, VM_PROVISIONED} from './machine-plan.js'
 import type {MachineFacts} from './observe.js'
 import {planRunning} from './running.js'
 import {planUserData} from './user-data.js'
@@ -84,7 +84,7 @@ export function planMachine(facts: MachineFacts, now: Date): MachinePlan {
 function unprovisioned(next: Next): MachinePlan {
   const condition =
     next.is === 'failed'
-      ? fails(VM_PROVISIONED, 'VMCreateFailed', next.message, 'Error')
+      ? fails(VM_PROVISIONED, VM_CREATE_FAILED, next.message, 'Error')
       : fails(VM_PROVISIONED, next.reason)
   return {actions: [], next, findings: {conditions: [condition]}}
 }

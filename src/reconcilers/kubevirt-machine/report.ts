@@ -4,13 +4,19 @@ import {type Condition, fails} from '../../model/conditions.js'
 import {Secrets} from '../../model/core.js'
 import {VirtualMachines} from '../../model/kubevirt.js'
 import {providerStatus} from '../shared/provider-status.js'
-import {BOOTSTRAP_SUCCEEDED, type MachineFindings, type MachinePlan, VM_PROVISIONED} from './machine-plan.js'
+import {
+  BOOTSTRAP_SUCCEEDED,
+  type MachineFindings,
+  type MachinePlan,
+  VM_CREATE_FAILED,
+  VM_PROVISIONED,
+} from './machine-plan.js'
 import type {MachineFacts} from './observe.js'
 
 function conditionsAfter(outcome: Outcome): Condition[] {
   if (outcome.is !== 'failed' || outcome.action.verb !== 'create') return []
   if (outcome.action.resource === VirtualMachines)
-    return [fails(VM_PROVISIONED, 'VMCreateFailed', outcome.message, 'Error')]
+    return [fails(VM_PROVISIONED, VM_CREATE_FAILED, outcome.message, 'Error')]
   return outcome.action.resource === Secrets
     ? [fails(VM_PROVISIONED, 'WaitingForBootstrapData', outcome.message)]
     : []

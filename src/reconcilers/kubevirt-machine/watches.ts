@@ -16,7 +16,7 @@ import {beside, type KubeObject, keyOf, keyText, type ObjectKey, ownerOf} from '
 import type {Index} from '../../model/reader.js'
 import {byBootstrapSecret, byCluster, byInfraSecret, byKeySecret, byName, within} from '../shared/indexes.js'
 import {changeOf, clusterChanges, kubeconfigChanges, type Members} from '../shared/triggers.js'
-import {VM_PROVISIONED} from './machine-plan.js'
+import {VM_CREATE_FAILED, VM_PROVISIONED} from './machine-plan.js'
 
 const byOwner: Index<KubeObject> = {
   name: 'owner Machine',
@@ -30,11 +30,10 @@ const byOwnBootstrapSecret: Index<Machine> = {
   valuesOf: (machine) => [within(machine, machine.spec.bootstrap?.dataSecretName)],
 }
 
-const REFUSED = 'VMCreateFailed'
-
 const byRefusal: Index<KubevirtMachine> = {
   name: 'refusal',
-  valuesOf: (machine) => (conditionOf(machine, VM_PROVISIONED)?.reason === REFUSED ? [REFUSED] : []),
+  valuesOf: (machine) =>
+    conditionOf(machine, VM_PROVISIONED)?.reason === VM_CREATE_FAILED ? [VM_CREATE_FAILED] : [],
 }
 
 function infrastructureOf(machine: Machine, memory: Held): ObjectKey[] {
@@ -68,7 +67,7 @@ function bootstrappedBy(secret: ObjectKey, memory: Held): ObjectKey[] {
 
 /** What is marked as one tenant's matters to another only if that has been refused the same name. */
 function soleTenant(namespace: string | undefined, memory: Held): string | undefined {
-  return memory.held(KubevirtMachines, [byRefusal, REFUSED]).length === 0 ? namespace : undefined
+  return memory.held(KubevirtMachines, [byRefusal, VM_CREATE_FAILED]).length === 0 ? namespace : undefined
 }
 
 export const machineTriggers: readonly Trigger[] = [
