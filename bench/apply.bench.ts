@@ -1,9 +1,9 @@
 // `kubectl capk apply` beside `kubectl apply --server-side`, whole processes, on one real API server.
 import {readFileSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
-import {componentsOf} from '../src/provider/input/config-maps.js'
-import {Faults} from '../src/provider/input/faults.js'
-import {Substitution} from '../src/provider/input/substitution.js'
+import {componentsOf} from '../src/apply/input/config-maps.js'
+import {Faults} from '../src/apply/input/faults.js'
+import {Substitution} from '../src/apply/input/substitution.js'
 import {
   capk,
   kubectl,

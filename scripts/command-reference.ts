@@ -76,7 +76,7 @@ const connection = new Map(
     .map((flag) => [flag.name, flag]),
 )
 const blocks = [
-  '<!-- Generated from src/commands by `npm run docs`. -->',
+  '<!-- Generated from src/cli/commands by `npm run docs`. -->',
   '# Command reference',
   commands.map((command) => `[${nameOf(command)}](#${command.id.replaceAll(':', '-')})`).join(' · '),
   ...commands.flatMap(section),

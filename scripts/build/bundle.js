@@ -17,7 +17,7 @@ const VENDORED = {
 }
 
 /** Ink awaits at its top level, which only an ES module can. Its one user shares no class with the rest. */
-const SCREEN = 'src/ui/top/screen.tsx'
+const SCREEN = 'src/tui/screen.tsx'
 
 export const COMMON_OPTIONS = {
   bundle: true,
@@ -48,12 +48,12 @@ function keptApart(outfile) {
 }
 
 function programs(root) {
-  const commands = readdirSync(join(root, 'src/commands'), {recursive: true})
-    .filter((file) => file.endsWith('.ts') && !file.startsWith('shared'))
+  const commands = readdirSync(join(root, 'src/cli/commands'), {recursive: true})
+    .filter((file) => file.endsWith('.ts'))
     .map((file) => `commands/${file.slice(0, -'.ts'.length).replaceAll('\\', '/')}`)
   return [
-    ['launch.cjs', 'src/launch/index.ts'],
-    ...['main', 'complete', ...commands].map((name) => [`${name}.cjs`, `src/${name}.ts`]),
+    ['launch.cjs', 'src/cli/launch/index.ts'],
+    ...['main', 'complete', ...commands].map((name) => [`${name}.cjs`, `src/cli/${name}.ts`]),
   ]
 }
 

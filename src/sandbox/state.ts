@@ -1,9 +1,9 @@
 import {execFileSync} from 'node:child_process'
 import {existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
+import {cacheFolder} from '../kube/cache-folder.js'
 import {Failure} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
-import {cacheFolder} from './cache.js'
 import type {Role} from './kubeconfig.js'
 
 const STATE_VERSION = 1

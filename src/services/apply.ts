@@ -1,12 +1,12 @@
+import {REQUESTS_AT_ONCE} from '../apply/concurrency.js'
+import type {Context, Policy} from '../apply/context.js'
+import {type Input, InputLoader, type InputOptions} from '../apply/input/load.js'
+import {nameSet} from '../apply/inventory.js'
+import {type Pass, runPass} from '../apply/pass.js'
+import type {Report} from '../apply/report.js'
+import type {ControllerOptions, Counts} from '../apply/watching/controller.js'
 import {Client} from '../kube/client.js'
 import {BadInput} from '../model/failure.js'
-import {REQUESTS_AT_ONCE} from '../provider/concurrency.js'
-import type {Context, Policy} from '../provider/context.js'
-import {type Input, InputLoader, type InputOptions} from '../provider/input/load.js'
-import {nameSet} from '../provider/inventory.js'
-import {type Pass, runPass} from '../provider/pass.js'
-import type {Report} from '../provider/report.js'
-import type {ControllerOptions, Counts} from '../provider/watching/controller.js'
 import {parseObjectArguments} from './arguments.js'
 import {type ConnectionRequest, connectionText, resolveConnection} from './connection.js'
 
@@ -114,7 +114,7 @@ export async function apply(request: ApplyRequest): Promise<Report> {
 
 /** Ends only with the request's signal, or with a fault at the start. */
 export async function keepApplied(request: WatchRequest): Promise<void> {
-  const {Controller} = await import('../provider/watching/controller.js')
+  const {Controller} = await import('../apply/watching/controller.js')
   const session = new Session(request)
   try {
     await new Controller(session.client, session.sources, request.counts, {

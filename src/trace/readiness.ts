@@ -1,6 +1,6 @@
+import {fieldAt, recordsIn} from '../model/fields.js'
 import {type AnyObject, groupOf} from '../model/object.js'
-import {fieldAt, recordsIn} from '../provider/fields.js'
-import {readinessOf} from '../provider/readiness.js'
+import {readinessOf} from '../model/readiness.js'
 import {isChange, type Observation, objectText} from './entries.js'
 
 const READY_CONDITIONS = ['Ready', 'Available', 'Established', 'Complete']

@@ -1,13 +1,13 @@
 // The product under test: a real process, or the same command class inside this one.
 import {Writable} from 'node:stream'
 import {Config, settings} from '@oclif/core'
-import Apply from '../../src/commands/apply.js'
-import Reconcile from '../../src/commands/reconcile.js'
+import Apply from '../../src/cli/commands/apply.js'
+import Reconcile from '../../src/cli/commands/reconcile.js'
 import {childController} from '../../src/kube/abort.js'
 import {Failure} from '../../src/model/failure.js'
+import {Output} from '../../src/print/output.js'
+import {TraceView} from '../../src/print/trace-view.js'
 import {trace} from '../../src/services/trace.js'
-import {Output} from '../../src/ui/output.js'
-import {TraceView} from '../../src/ui/trace-view.js'
 import {ROOT, startCapk} from '../support/index.js'
 
 export const REQUEST_TIMEOUT_MS = 4000

@@ -1,6 +1,6 @@
 // A provider's upgrade: objects that stay, change, arrive and leave, whole kinds among them.
 import {renameSync} from 'node:fs'
-import {applySetId, PART_OF} from '../../src/provider/inventory.js'
+import {applySetId, PART_OF} from '../../src/apply/inventory.js'
 import {
   asText,
   binding,

@@ -5,9 +5,9 @@ import {Commands} from '../../src/fleet/next-command.js'
 import {nearMatchWait} from '../../src/fleet/node-wait.js'
 import {Nodes} from '../../src/model/core.js'
 import {absent, present, unknown} from '../../src/model/seen.js'
+import {descriptionLines} from '../../src/print/describe-lines.js'
+import {widthOf} from '../../src/print/terminal-text.js'
 import {kubectlFlagsOf} from '../../src/services/connection.js'
-import {descriptionLines} from '../../src/ui/describe-lines.js'
-import {widthOf} from '../../src/ui/terminal-text.js'
 
 const now = new Date('2026-01-01T12:00:00Z')
 const minutesAgo = (minutes) => new Date(now.getTime() - minutes * 60_000).toISOString()

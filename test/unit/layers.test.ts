@@ -15,10 +15,13 @@ it('the linter refuses an import that points up the layers, or from a simulator 
     'reconcilers fleet',
     'sandbox reconcilers',
     'trace services',
-    'services ui',
-    'ui commands',
+    'trace apply',
+    'fleet diagnose',
+    'services print',
+    'print tui',
+    'tui cli',
   ]
-  const allowed = ['commands ui', 'engine watch', 'fleet reconcilers']
+  const allowed = ['cli print', 'engine watch', 'fleet reconcilers']
   cpSync(join(ROOT, 'biome.json'), join(project, 'biome.json'))
   for (const [from, to] of [...imports, ...allowed].map((pair) => pair.split(' '))) {
     mkdirSync(join(project, 'src', from), {recursive: true})

@@ -7,11 +7,11 @@ import {ApiError} from '../../src/kube/errors.js'
 import {Machines} from '../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../src/model/cluster-ref.js'
 import {parseQuantity} from '../../src/model/quantity.js'
-import {coloured} from '../../src/ui/style.js'
-import {fold, truncate, unpainted, widthOf} from '../../src/ui/terminal-text.js'
-import {ageText, columnsOf, sparkline} from '../../src/ui/top/columns.js'
-import {Grid} from '../../src/ui/top/grid.js'
-import {RowList} from '../../src/ui/top/row-list.js'
+import {coloured} from '../../src/print/style.js'
+import {fold, truncate, unpainted, widthOf} from '../../src/print/terminal-text.js'
+import {ageText, columnsOf, sparkline} from '../../src/tui/columns.js'
+import {Grid} from '../../src/tui/grid.js'
+import {RowList} from '../../src/tui/row-list.js'
 
 const seeded = {seed: 7, numRuns: 200}
 const text = fc.string({unit: fc.constantFrom(...'ab  -容量🚧é'), maxLength: 200, size: 'max'})

@@ -1,7 +1,7 @@
 import {accessSync, constants, copyFileSync, mkdirSync, renameSync, statSync} from 'node:fs'
 import {basename, delimiter, join, resolve} from 'node:path'
+import {cacheFolder} from '../../kube/cache-folder.js'
 import {BadInput, explain, Failure, sentence} from '../../model/failure.js'
-import {cacheFolder} from '../cache.js'
 import {scratchFolder} from '../servers/scratch-folder.js'
 import {CONDA_PROGRAMS, installFromConda} from './conda.js'
 import {type Archive, fetchArchive, officialArchive} from './envtest.js'

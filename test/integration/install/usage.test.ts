@@ -1,8 +1,8 @@
 import {writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {describe, expect, it} from 'vitest'
-import {readCommandLine, readFlag} from '../../../src/commands/shared/command-line.js'
-import {readManifest, visibleCommands} from '../../../src/commands/shared/manifest.js'
+import {readCommandLine, readFlag} from '../../../src/cli/shared/command-line.js'
+import {readManifest, visibleCommands} from '../../../src/cli/shared/manifest.js'
 import {capk, freePort, ROOT, scrubbedEnv} from '../../support/index.js'
 
 const manifest = readManifest(ROOT)
@@ -84,6 +84,6 @@ it('takes flags before the command, as kubectl does', async () => {
 })
 
 it.each(Object.keys(manifest.commands))('%s takes no argument from what is piped in', async (id) => {
-  const {default: command} = await import(join(ROOT, 'src/commands', `${id.replace(':', '/')}.ts`))
+  const {default: command} = await import(join(ROOT, 'src/cli/commands', `${id.replace(':', '/')}.ts`))
   expect(Object.values<any>(command.args).filter(({ignoreStdin}) => !ignoreStdin)).toEqual([])
 })

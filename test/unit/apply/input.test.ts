@@ -5,11 +5,11 @@ import {Readable} from 'node:stream'
 import {gzipSync} from 'node:zlib'
 import fc from 'fast-check'
 import {describe, expect, onTestFinished, test} from 'vitest'
-import {unpack} from '../../../src/provider/input/archives.js'
-import {Faults} from '../../../src/provider/input/faults.js'
-import {InputLoader} from '../../../src/provider/input/load.js'
-import {Substitution} from '../../../src/provider/input/substitution.js'
-import {readVariables} from '../../../src/provider/input/variables.js'
+import {unpack} from '../../../src/apply/input/archives.js'
+import {Faults} from '../../../src/apply/input/faults.js'
+import {InputLoader} from '../../../src/apply/input/load.js'
+import {Substitution} from '../../../src/apply/input/substitution.js'
+import {readVariables} from '../../../src/apply/input/variables.js'
 
 const map = (name: string, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\n${rest}`
 

@@ -1,12 +1,12 @@
 import {describe, expect, test} from 'vitest'
+import {isApplied} from '../../../src/apply/field-sets.js'
+import {applySetId} from '../../../src/apply/inventory.js'
+import {DroppedWebhooks} from '../../../src/apply/pruning.js'
+import {refusalText} from '../../../src/apply/refusals.js'
+import {warningsFor} from '../../../src/apply/warnings.js'
 import {ApiError, NetworkError} from '../../../src/kube/errors.js'
 import {ConfigMaps, Secrets} from '../../../src/model/core.js'
-import {isApplied} from '../../../src/provider/field-sets.js'
-import {applySetId} from '../../../src/provider/inventory.js'
-import {DroppedWebhooks} from '../../../src/provider/pruning.js'
-import {readinessOf} from '../../../src/provider/readiness.js'
-import {refusalText} from '../../../src/provider/refusals.js'
-import {warningsFor} from '../../../src/provider/warnings.js'
+import {readinessOf} from '../../../src/model/readiness.js'
 
 const object = (apiVersion: string, kind: string, rest = {}): any => ({
   apiVersion,

@@ -2,8 +2,8 @@ import fc from 'fast-check'
 import {describe, expect, test} from 'vitest'
 import {differences} from '../../../src/model/field-diff.js'
 import {maskedChanges, maskSecrets} from '../../../src/model/masking.js'
-import {renderChanges} from '../../../src/ui/field-changes.js'
-import {plain} from '../../../src/ui/style.js'
+import {renderChanges} from '../../../src/print/field-changes.js'
+import {plain} from '../../../src/print/style.js'
 
 const diff = (before, after) => differences(before, after).map(({path, from, to}) => [path, from, to])
 

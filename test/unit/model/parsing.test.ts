@@ -1,5 +1,5 @@
 import {describe, expect, it} from 'vitest'
-import {respell} from '../../../src/commands/shared/kubectl-spelling.js'
+import {respell} from '../../../src/cli/shared/kubectl-spelling.js'
 import {fieldEquals, resourcePath} from '../../../src/kube/paths.js'
 import {Secrets} from '../../../src/model/core.js'
 import {formatDuration, parseDuration} from '../../../src/model/duration.js'

@@ -5,7 +5,7 @@ import {MachinePools, Machines} from '../../../src/model/cluster-api.js'
 import {fails, holds, setConditions, summarize} from '../../../src/model/conditions.js'
 import {Secrets} from '../../../src/model/core.js'
 import {applyMergePatch, neededPatch, sameJson} from '../../../src/model/merge-patch.js'
-import {toYaml} from '../../../src/ui/output.js'
+import {toYaml} from '../../../src/print/output.js'
 
 const THEN = '2026-01-01T00:00:00Z'
 const NOW = '2026-02-02T00:00:00Z'

@@ -2,15 +2,15 @@ import fc from 'fast-check'
 import {describe, expect, it} from 'vitest'
 import {NetworkError} from '../../../src/kube/errors.js'
 import {applyMergePatch} from '../../../src/model/merge-patch.js'
+import {probeColumns, summaryText, transitionText} from '../../../src/print/probe-report.js'
+import {plain} from '../../../src/print/style.js'
+import {renderTable} from '../../../src/print/table.js'
 import {nodesIn} from '../../../src/probe/checks.js'
 import {History} from '../../../src/probe/history.js'
 import {statusPatch} from '../../../src/probe/member-status.js'
 import {toProbed} from '../../../src/probe/observation.js'
 import {summarize} from '../../../src/probe/summary.js'
 import {answersVerdict, connectionVerdict} from '../../../src/probe/verdict.js'
-import {probeColumns, summaryText, transitionText} from '../../../src/ui/probe-report.js'
-import {plain} from '../../../src/ui/style.js'
-import {renderTable} from '../../../src/ui/table.js'
 
 const NOW = new Date('2030-01-02T03:04:05Z')
 const SEEDED = {seed: 4, numRuns: 200}

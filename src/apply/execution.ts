@@ -1,0 +1,202 @@
+import {systemClock} from '../kube/clock.js'
+import {isApiError, NotServed} from '../kube/errors.js'
+import {ConfigMaps} from '../model/core.js'
+import {Failure} from '../model/failure.js'
+import {CRD, groupKindOf, inStages} from '../model/group-kind.js'
+import type {AnyObject} from '../model/object.js'
+import {type Readiness, readinessOf} from '../model/readiness.js'
+import type {Resource} from '../model/resource.js'
+import {takeOver} from './adoption.js'
+import {concurrently} from './concurrency.js'
+import type {Context} from './context.js'
+import type {Inventory, Place} from './inventory.js'
+import {isWebhookConfiguration, type Removal, remove} from './pruning.js'
+import {refusalText} from './refusals.js'
+import {refusal, rehearse} from './rehearsal.js'
+import {serverSideApply} from './requests.js'
+import {isChange, isStopper, type Step} from './step.js'
+import {namespaceIdentity, type Verdict} from './verdict.js'
+import {awaitReady} from './waiting.js'
+
+const ESTABLISHING_MS = 60_000
+/** A server's own caches learn of a new CRD, role or deleted webhook a moment after the write. */
+const CATCH_UP_PAUSES_MS = [50, 100, 200, 400, 800, 1500, 3000]
+
+/** A bad bundle is mended by an injector, which needs the Certificate of a later stage. */
+function establishment(definition: AnyObject | undefined): Readiness {
+  const readiness = readinessOf(definition)
+  return readiness.message.startsWith('InvalidCABundle') ? {status: 'Current', message: ''} : readiness
+}
+
+function expected(error: unknown, {signal}: Context): Failure {
+  if (error instanceof Failure && !signal.aborted) return error
+  throw error
+}
+
+/** Carries out a verdict that has passed, in an order that lets the next run finish from any point. */
+export class Execution {
+  /** What has been done or has failed, by identity. The rest was not attempted. */
+  readonly steps = new Map<string, Step>()
+  readonly removals: Removal[] = []
+  readonly problems: string[] = []
+
+  constructor(
+    private readonly context: Context,
+    private readonly verdict: Verdict,
+    private readonly inventory: Inventory,
+  ) {}
+
+  get hasFailed(): boolean {
+    return this.problems.length > 0 || [...this.steps.values(), ...this.removals].some(isStopper)
+  }
+
+  /** `retained` are places that stay on record although nothing is known to be left there. */
+  async run(retained: readonly Place[]): Promise<void> {
+    const {steps, removals, places} = this.verdict
+    const doomed = removals.filter(isChange)
+    const homeIdentity = namespaceIdentity(this.context.set.inventory.namespace)
+    const home = steps.filter(({target, live}) => target.identity === homeIdentity && !live)
+    const others = steps.filter((step) => !home.includes(step))
+    const finalPlaces = [
+      ...retained,
+      ...steps.map(({target}) => target.place),
+      ...removals.filter((removal) => !isChange(removal)).map(({place}) => place),
+    ]
+    const phases = [
+      () => this.prune(doomed.filter(({object}) => isWebhookConfiguration(object))),
+      () => this.applyStage(home),
+      () => this.record(places),
+      ...inStages(others, ({target}) => target.object).map((stage) => () => this.applyStage(stage)),
+      ...inStages(
+        doomed.filter(({object}) => !isWebhookConfiguration(object)),
+        ({object}) => object,
+      )
+        .reverse()
+        .map((stage) => () => this.prune(stage)),
+      () => this.record(finalPlaces),
+    ]
+    for (const phase of phases) {
+      await phase()
+      if (this.hasFailed) return
+    }
+  }
+
+  private async applyStage(planned: readonly Step[]): Promise<void> {
+    const {context} = this
+    const verified = await concurrently(
+      planned,
+      ({target}) => target,
+      async (step) =>
+        step.unverified ? this.attempt(step, () => rehearse(context, step.target, step.live)) : step,
+    )
+    if (verified.some(isStopper)) {
+      this.note(verified.filter(isStopper))
+      return
+    }
+    const written = await concurrently(
+      verified,
+      ({target}) => target,
+      async (step) => {
+        const done = isChange(step) ? await this.attempt(step, () => this.write(step)) : step
+        this.note([done])
+        context.progress(`Applying: ${this.steps.size} of ${this.verdict.steps.length}`)
+        return done
+      },
+    )
+    if (!written.some(isStopper))
+      await this.establish(written.filter(({target}) => groupKindOf(target.object) === CRD))
+  }
+
+  private async establish(definitions: readonly Step[]): Promise<void> {
+    const latest = await awaitReady(this.context, definitions, ESTABLISHING_MS, establishment)
+    const hasFailure = latest.some(({live}) => establishment(live).status === 'Failed')
+    for (const step of latest) {
+      const {status, message} = establishment(step.live)
+      const isToBlame = hasFailure ? status === 'Failed' : status !== 'Current'
+      this.note([
+        isToBlame
+          ? {...step, outcome: 'failed', message: `Applied, but not established (${message}).`}
+          : step,
+      ])
+    }
+  }
+
+  private async write(step: Step): Promise<Step> {
+    const {context} = this
+    const {target, live} = step
+    const options = {
+      dryRun: false,
+      force: context.forceConflicts || step.force === true,
+      uid: live?.metadata.uid,
+    }
+    if (live && context.adopt) await takeOver(context, target, live)
+    let result = await serverSideApply(context, target, options)
+    // An object without managed fields gets an entry for its old ones only now.
+    if (context.adopt && (await takeOver(context, target, result)))
+      result = await serverSideApply(context, target, options)
+    return {...step, live: result}
+  }
+
+  private async attempt(step: Step, work: () => Promise<Step>): Promise<Step> {
+    const {target, live, unverified} = step
+    const mayLag = (error: unknown): boolean =>
+      error instanceof NotServed ||
+      isApiError(error, 'unknown-path') ||
+      (unverified === true && isApiError(error, 'not-found', 'forbidden')) ||
+      (unverified === true &&
+        target.definition !== undefined &&
+        target.readable !== undefined &&
+        isApiError(error, 'invalid', 'server'))
+    try {
+      return await this.patiently(target.resource, work, mayLag)
+    } catch (error) {
+      return {target, live, ...refusal(this.context, target, expected(error, this.context))}
+    }
+  }
+
+  private async prune(removals: readonly Removal[]): Promise<void> {
+    if (removals.length > 0) this.context.progress('Pruning')
+    const attempts = removals.map((removal) =>
+      this.patiently(removal.resource, () => remove(this.context, {...removal, unverified: false})).catch(
+        (error): Removal => {
+          const cause = refusalText(expected(error, this.context), removal.object)
+          return {...removal, outcome: 'failed', message: `It cannot be pruned. ${cause}`}
+        },
+      ),
+    )
+    for (const removal of await Promise.all(attempts)) this.removals.push(removal)
+  }
+
+  private async record(places: readonly Place[]): Promise<void> {
+    try {
+      await this.patiently(ConfigMaps, () => this.inventory.record(places))
+    } catch (error) {
+      const isRace = isApiError(error, 'conflict', 'already-exists')
+      this.problems.push(
+        isRace
+          ? 'Another run is applying this set. Try again when it has ended.'
+          : expected(error, this.context).message,
+      )
+    }
+  }
+
+  private async patiently<T>(
+    resource: Resource,
+    work: () => Promise<T>,
+    mayLag?: (error: unknown) => boolean,
+  ): Promise<T> {
+    for (const pauseMs of CATCH_UP_PAUSES_MS) {
+      try {
+        return await work()
+      } catch (error) {
+        if (!mayLag?.(error) && !this.verdict.droppedWebhooks.culprit(error, resource)) throw error
+        await systemClock.sleep(pauseMs, this.context.signal)
+      }
+    }
+    return work()
+  }
+
+  private note(steps: readonly Step[]): void {
+    for (const step of steps) this.steps.set(step.target.identity, step)
+  }
+}

@@ -1,0 +1,103 @@
+import {Flags} from '@oclif/core'
+import {BadInput, type ExitCode} from '../../model/failure.js'
+import {wordArg} from '../shared/args.js'
+import {CapkCommand} from '../shared/command.js'
+import {
+  connectionFlags,
+  connectionRequest,
+  defaultDuration,
+  durationFlag,
+  outputFlag,
+  routeFlag,
+  selectionFlags,
+} from '../shared/flags.js'
+
+export default class Describe extends CapkCommand {
+  static override summary = 'Learn why a cluster or machine is stuck'
+  static override description =
+    `Draws a cluster or machine across the management, infra and workload clusters. For whatever is not ready it names the first blocker, its age, the evidence and a command to run next. It only reads.
+
+Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary waits or cannot be seen from here.`
+  static override aliases = ['why']
+  static override usage = '[TYPE/NAME] [flags]'
+  static override strict = false
+  static override args = {
+    object: wordArg({
+      description:
+        'A cluster, machine, machinedeployment, machinepool, kubevirtcluster or kubevirtmachine. Without one, the whole namespace',
+    }),
+  }
+
+  static override examples = [
+    {description: 'What is stuck in a namespace', command: '<%= config.bin %> describe -n team-a'},
+    {
+      description: 'Follow one machine down to its VM, launcher pod and Node',
+      command: '<%= config.bin %> why machine/w-0',
+    },
+    {
+      description: 'Every object of a cluster, healthy ones included',
+      command: '<%= config.bin %> describe cluster/blue -o wide',
+    },
+    {
+      description: 'VMs, Services and user data that nothing owns',
+      command: '<%= config.bin %> describe --orphans -A',
+    },
+  ]
+
+  static override flags = {
+    ...connectionFlags,
+    ...selectionFlags,
+    ...outputFlag,
+    ...routeFlag,
+    orphans: Flags.boolean({
+      summary: 'List VMs, Services and user data on infra clusters that no machine or cluster owns',
+      exclusive: ['selector'],
+    }),
+    'infra-secret': Flags.string({
+      summary: 'With --orphans, also search the infra cluster of this kubeconfig Secret',
+      helpValue: '<[namespace/]name>',
+      multiple: true,
+      multipleNonGreedy: true,
+      dependsOn: ['orphans'],
+    }),
+    timeout: durationFlag({
+      summary: 'How long an infra or workload cluster may stay silent before it counts as unknown',
+      positive: true,
+      ...defaultDuration('3s'),
+    }),
+    'no-ssh': Flags.boolean({summary: 'Do not log in to a guest to ask whether its bootstrap has finished'}),
+  }
+
+  protected async execute(): Promise<ExitCode> {
+    const {argv, flags} = await this.parse(Describe)
+    const words = argv.map(String)
+    if (flags.orphans && words.length > 0)
+      throw new BadInput(
+        '--orphans searches for a whole namespace and takes no object.',
+        `Leave out "${words[0]}".`,
+      )
+    const [{describe, listOrphans}, {printDescription, printOrphans}] = await Promise.all([
+      import('../../services/describe.js'),
+      import('../../print/describe-report.js'),
+    ])
+    const request = {
+      connection: connectionRequest(flags, this.output),
+      words,
+      selector: flags.selector,
+      timeoutMs: flags.timeout,
+      checksBootstrap: !flags['no-ssh'],
+      infraSecrets: flags['infra-secret'] ?? [],
+    }
+    this.output.progress('Reading the management, infra and workload clusters')
+    if (flags.orphans) {
+      const {report, exit} = await listOrphans(request, this.signal)
+      this.output.progress()
+      printOrphans(this.output, report, flags.output)
+      return exit
+    }
+    const {description, focus, exit} = await describe(request, this.signal)
+    this.output.progress()
+    printDescription(this.output, description, focus, flags.output)
+    return exit
+  }
+}

@@ -1,0 +1,96 @@
+import {Flags} from '@oclif/core'
+import {VIEWS, viewNamed} from '../../fleet/live/rows.js'
+import {BadInput, Exit, type ExitCode} from '../../model/failure.js'
+import {wordArg} from '../shared/args.js'
+import {CapkCommand} from '../shared/command.js'
+import {
+  connectionFlags,
+  connectionRequest,
+  defaultDuration,
+  durationFlag,
+  outputFlag,
+  routeFlag,
+  selectionFlags,
+} from '../shared/flags.js'
+import {keepHeapTight} from '../shared/heap.js'
+
+export default class Top extends CapkCommand {
+  static override summary = 'Watch clusters, machines and pools live, worst first'
+
+  static override description =
+    `A full-screen view of the management, infra and workload clusters together, fed by watches. Enter shows why an object is stuck, / filters, ? lists the keys and q quits.
+
+It only reads, unless you press r and then agree to the plan. With --once, with -o, or off a terminal it prints one table and exits: with 0 whatever the rows say, and with 1 if they cannot be read.`
+
+  static override examples = [
+    {description: 'Every cluster, with a live probe', command: '<%= config.bin %> top -A'},
+    {
+      description: "One cluster's machines, with no key that can write",
+      command: '<%= config.bin %> top machines -n team-a -l cluster.x-k8s.io/cluster-name=blue --read-only',
+    },
+    {description: 'One table, for a script', command: '<%= config.bin %> top machines -A -o json'},
+  ]
+
+  static override usage = `top [${VIEWS.join('|')}] [flags]`
+  static override args = {
+    view: wordArg({description: `One of ${VIEWS.join(', ')}; by default clusters`}),
+  }
+
+  static override flags = {
+    ...connectionFlags,
+    ...selectionFlags,
+    ...routeFlag,
+    ...outputFlag,
+    once: Flags.boolean({summary: 'Print one table and exit'}),
+    'read-only': Flags.boolean({summary: 'Remove the keys that can write'}),
+    timeout: durationFlag({summary: 'How long one probe may take', positive: true, ...defaultDuration('3s')}),
+    interval: durationFlag({
+      summary: 'How often each cluster is probed; by default 10s, or 2.5s for each cluster if that is longer',
+      positive: true,
+    }),
+    'lease-namespace': Flags.string({
+      summary: "For the r key: where the controllers' Leases are, without the right to look everywhere",
+      helpValue: '<name>',
+    }),
+  }
+
+  protected async execute(): Promise<ExitCode> {
+    const {args, flags, metadata} = await this.parse(Top)
+    keepHeapTight()
+    const {output, signal} = this
+    const {stdin, stdout, stderr, env} = output.streams
+    const view = viewNamed(args.view ?? 'clusters')
+    if (!view) throw new BadInput(`There is no view "${args.view}".`, `Use one of ${VIEWS.join(', ')}.`)
+    const request = {
+      ...connectionRequest(flags, output),
+      selector: flags.selector,
+      timeoutMs: flags.timeout,
+      intervalMs: flags.interval,
+      leaseNamespace: flags['lease-namespace'],
+    }
+    const {snapshot, TopSession} = await import('../../services/top.js')
+    const hasScreen = stdin.isTTY && stdout.isTTY && env.TERM !== 'dumb'
+    if (flags.once || !metadata.flags.output?.setFromDefault || !hasScreen) {
+      output.progress(`Reading the ${view}`)
+      const [taken, {printSnapshot}] = await Promise.all([
+        snapshot(request, view, signal),
+        import('../../tui/snapshot.js'),
+      ])
+      printSnapshot(output, view, taken, flags.output)
+      return Exit.ok
+    }
+
+    if (flags.verbose && stderr.isTTY)
+      throw new BadInput('The log of -v would be drawn over the screen.', 'Add 2>top.log, or --once.')
+    this.runsUntilStopped = true
+    const session = new TopSession(request)
+    try {
+      await session.logIn(signal)
+      const {runTop} = await import('../../tui/run.js')
+      await runTop(session, {view, isReadOnly: flags['read-only'], output}, signal)
+    } finally {
+      session.close()
+    }
+    return Exit.ok
+  }
+}

@@ -1,0 +1,193 @@
+import type {
+  ClusterRow,
+  Health,
+  MachineRow,
+  ObjectRow,
+  PoolRow,
+  Row,
+  RowOf,
+  ViewName,
+  WatchRow,
+} from '../fleet/live/rows.js'
+import {isObjectRow} from '../fleet/live/rows.js'
+import {formatDuration} from '../model/duration.js'
+import {keyText} from '../model/object.js'
+import type {Tone} from '../print/style.js'
+import type {Column} from '../print/table.js'
+
+export interface TopColumn<R> extends Column<R> {
+  /** Where room is short, the highest rank goes first. A column without one always stays. */
+  readonly rank?: number
+  /** What to sort by, where that is not the text. */
+  amount?(row: R): number | undefined
+  /** Its values are fetched only for the clusters on screen, unless the rows are sorted by it. */
+  readonly isLazy?: boolean
+}
+
+export const NONE = '-'
+export const HEALTH_TONES: Readonly<Record<Health, Tone | undefined>> = {
+  blocked: 'bad',
+  unknown: 'accent',
+  waiting: 'warn',
+  ok: undefined,
+}
+const PROBE_TONES = {down: 'bad', degraded: 'warn', unknown: 'accent', ready: 'good'} as const
+const BARS = [...'▁▂▃▄▅▆▇█']
+/** Below this, differences in latency are noise, and should look flat. */
+const LEAST_FULL_BAR_MS = 100
+/** More than any screen has room for. A message can be 30 KB. */
+const LONGEST_CELL = 500
+const AGE_UNITS = [
+  ['d', 86_400],
+  ['h', 3600],
+  ['m', 60],
+] as const
+
+/** In one unit, so that a screen of old objects seldom needs drawing again. */
+export function ageText(time: string | Date | undefined, now: Date): string {
+  if (!time) return NONE
+  const seconds = Math.max(0, (now.getTime() - new Date(time).getTime()) / 1000)
+  const [unit, size] = AGE_UNITS.find(([, size]) => seconds >= 2 * size) ?? ['s', 1]
+  return `${Math.floor(seconds / size)}${unit}`
+}
+
+export function sparkline(latenciesMs: readonly (number | null)[]): string {
+  const full = Math.max(LEAST_FULL_BAR_MS, ...latenciesMs.map((ms) => ms ?? 0))
+  const bar = (ms: number | null): string | undefined =>
+    ms === null ? '×' : BARS[Math.round((ms / full) * (BARS.length - 1))]
+  return latenciesMs.map(bar).join('')
+}
+
+export function waitText({waitsFor}: Row): string {
+  return waitsFor ? `${waitsFor.reason}: ${waitsFor.message.slice(0, LONGEST_CELL)}` : ''
+}
+
+const healthTone = ({health}: Row): Tone | undefined => HEALTH_TONES[health]
+const youth = (time: string | undefined): number | undefined => (time ? -Date.parse(time) : undefined)
+
+function stateTone(state: string | undefined, good: string): Tone | undefined {
+  if (state === undefined) return undefined
+  return state === good ? 'good' : /Err|BackOff|Fail|NotReady/.test(state) ? 'bad' : 'warn'
+}
+
+const NAMESPACE: TopColumn<Row> = {title: 'NAMESPACE', rank: 3, cell: ({namespace}) => namespace ?? NONE}
+const NAME: TopColumn<Row> = {title: 'NAME', cell: ({name}) => name, tone: healthTone}
+const CLUSTER: TopColumn<ObjectRow> = {title: 'CLUSTER', rank: 9, cell: ({cluster}) => cluster}
+const VERSION: TopColumn<ObjectRow> = {title: 'VERSION', rank: 6, cell: ({version}) => version ?? NONE}
+const PHASE: TopColumn<ObjectRow> = {title: 'PHASE', rank: 8, cell: ({phase}) => phase ?? NONE}
+const AGE: TopColumn<ObjectRow> = {
+  title: 'AGE',
+  rank: 7,
+  cell: ({createdAt}, now) => ageText(createdAt, now),
+  amount: ({createdAt}) => youth(createdAt),
+}
+const WAITS_FOR: TopColumn<Row> = {title: 'WAITS FOR', cell: waitText, tone: healthTone}
+
+const CLUSTERS: readonly TopColumn<ClusterRow>[] = [
+  NAME,
+  {
+    title: 'PROBE',
+    cell: ({probe}) => probe?.status ?? 'probing',
+    tone: ({probe}) => (probe ? PROBE_TONES[probe.status] : 'dim'),
+  },
+  {
+    title: 'LATENCY',
+    rank: 2,
+    cell: ({probe}) => (typeof probe?.latencyMs === 'number' ? formatDuration(probe.latencyMs) : NONE),
+    amount: ({probe}) => probe?.latencyMs ?? undefined,
+  },
+  {title: 'HISTORY', rank: 4, wide: true, cell: ({latenciesMs}) => sparkline(latenciesMs)},
+  {
+    title: 'READY',
+    rank: 1,
+    cell: ({machines}) => (machines ? `${machines.ready}/${machines.total}` : '?'),
+    tone: ({machines}) => (machines && machines.ready < machines.total ? 'warn' : undefined),
+    amount: ({machines}) => machines && machines.ready / (machines.total || 1),
+  },
+  {...VERSION, rank: 5},
+  {...PHASE, wide: true},
+  AGE,
+  {title: 'ROUTE', rank: 10, wide: true, cell: ({probe}) => probe?.route ?? NONE},
+  WAITS_FOR,
+]
+
+const MACHINES: readonly TopColumn<MachineRow>[] = [
+  NAME,
+  {...CLUSTER, wide: true},
+  {...PHASE, rank: 1},
+  {title: 'VM', rank: 2, cell: ({vm}) => vm ?? NONE, tone: ({vm}) => stateTone(vm, 'Running')},
+  {title: 'ADDRESS', rank: 4, cell: ({address}) => address ?? NONE},
+  {title: 'HOST', rank: 5, cell: ({host}) => host ?? NONE},
+  {title: 'NODE', rank: 2, cell: ({node}) => node ?? NONE, tone: ({node}) => stateTone(node, 'Ready')},
+  {
+    title: 'CPU',
+    rank: 6,
+    isLazy: true,
+    cell: ({usage}) => (usage ? `${Math.round(usage.cpuCores * 1000)}m` : NONE),
+    amount: ({usage}) => usage?.cpuCores,
+  },
+  {
+    title: 'MEMORY',
+    rank: 6,
+    isLazy: true,
+    cell: ({usage}) => (usage ? `${Math.round(usage.memoryBytes / 2 ** 20)}Mi` : NONE),
+    amount: ({usage}) => usage?.memoryBytes,
+  },
+  {...VERSION, rank: 10, wide: true},
+  AGE,
+  WAITS_FOR,
+]
+
+function count<R>(title: string, rank: number, amount: (row: R) => number | undefined): TopColumn<R> {
+  return {title, rank, amount, cell: (row) => String(amount(row) ?? NONE)}
+}
+
+const POOLS: readonly TopColumn<PoolRow>[] = [
+  NAME,
+  {title: 'KIND', rank: 2, cell: ({kind}) => kind},
+  CLUSTER,
+  count('DESIRED', 1, ({desired}) => desired),
+  count('CURRENT', 4, ({current}) => current),
+  count('READY', 1, ({ready}) => ready),
+  VERSION,
+  {...PHASE, rank: 10, wide: true},
+  AGE,
+  WAITS_FOR,
+]
+
+const WATCHES: readonly TopColumn<WatchRow>[] = [
+  {...NAME, title: 'RESOURCE', cell: ({name}) => name.replace(/\..*/, '')},
+  {title: 'ON', rank: 1, cell: ({role}) => role},
+  {title: 'CLUSTER', rank: 6, cell: ({cluster}) => cluster ?? NONE},
+  {title: 'NAMESPACE', rank: 7, cell: ({namespace}) => namespace ?? NONE},
+  {title: 'MODE', cell: ({mode}) => mode, tone: healthTone},
+  {title: 'AGE', rank: 2, cell: ({since}, now) => ageText(since, now), amount: ({since}) => youth(since)},
+  count('OBJECTS', 5, ({objects}) => objects),
+  count('RECONNECTS', 3, ({reconnects}) => reconnects),
+  count('EVENTS/MIN', 4, ({eventsPerMinute}) => eventsPerMinute),
+  {title: 'PROBLEM', rank: 8, cell: ({waitsFor}) => waitsFor?.message ?? '', tone: healthTone},
+]
+
+const COLUMNS: {readonly [View in ViewName]: readonly TopColumn<RowOf[View]>[]} = {
+  clusters: CLUSTERS,
+  machines: MACHINES,
+  pools: POOLS,
+  watches: WATCHES,
+}
+
+/** One list for both the plain table and the live one. They are only ever given their own view's rows. */
+export function columnsOf(view: ViewName, showsNamespace: boolean): readonly TopColumn<Row>[] {
+  const columns: readonly TopColumn<Row>[] = COLUMNS[view]
+  return showsNamespace && view !== 'watches' ? [NAMESPACE, ...columns] : columns
+}
+
+/** Names a row in full, where a narrow screen leaves columns out. */
+export function placeText(row: Row): string {
+  if (isObjectRow(row)) return `${row.kind} ${keyText(row)}, of cluster ${row.cluster}`
+  const {name, role, cluster, namespace} = row as WatchRow
+  return `${name}${namespace ? ` in ${namespace}` : ''}, on ${role} ${cluster ?? 'cluster'}`
+}
+
+export function scopeText(scope: string | undefined): string {
+  return scope === undefined ? 'any namespace' : `namespace ${scope}`
+}

@@ -1,0 +1,22 @@
+import type {ViewName} from '../fleet/live/rows.js'
+import {type Format, isStructured, type Output} from '../print/output.js'
+import type {Snapshot} from '../services/top.js'
+import {columnsOf, NONE, scopeText} from './columns.js'
+
+export function printSnapshot(output: Output, view: ViewName, snapshot: Snapshot, format: Format): void {
+  const {rows, scope, notices} = snapshot
+  output.progress()
+  if (isStructured(format)) {
+    const items = rows.map(({id: _, waitsFor = null, ...row}) => ({...row, waitsFor}))
+    output.document({items}, format)
+  } else if (rows.length === 0) {
+    output.notice(`No ${view} in ${scopeText(scope)}.`)
+  } else {
+    const now = new Date()
+    const columns = columnsOf(view, scope === undefined).filter(
+      (column) => !column.isLazy || rows.some((row) => column.cell(row, now) !== NONE),
+    )
+    output.table(columns, rows, format)
+  }
+  for (const notice of notices) output.notice(notice, 'warn')
+}
