@@ -7,7 +7,7 @@ import type {Context} from './context.js'
 import {appliedEntry, childrenOf, type FieldSet, itemMatcher, union} from './field-sets.js'
 import {PROVIDER_LABEL} from './input/load.js'
 import {jsonPatch} from './requests.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 /** Who installs. `kubectl edit`, `patch` and `scale` are somebody's later decision, and stay theirs. */
 const INSTALLERS = new Set([
@@ -111,7 +111,7 @@ export function leftoverMessage(applied: AnyObject, wanted: AnyObject, fieldMana
 /** Has the server default and validate an object that no apply can produce before the adoption. */
 export function rehearseReplacement(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   live: AnyObject,
   next: AnyObject,
 ): Promise<AnyObject> {
@@ -131,7 +131,7 @@ export function rehearseReplacement(
 /** Moves the installers' fields into our Apply entry, so that the next apply removes those it does not set. */
 export async function takeOver(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   seen: AnyObject,
   tries = MOST_TRIES,
 ): Promise<boolean> {

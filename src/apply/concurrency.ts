@@ -1,5 +1,5 @@
 import {CRD, groupKindOf} from '../model/group-kind.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 /** A large CRD costs the server a second of CPU. More at once would only run into the request timeout. */
 const DEFINITIONS_AT_ONCE = 4
@@ -9,7 +9,7 @@ export const REQUESTS_AT_ONCE = 32
 /** Works on the items concurrently, and gives the results in their order. */
 export async function concurrently<Item, Result>(
   items: readonly Item[],
-  targetOf: (item: Item) => Target,
+  targetOf: (item: Item) => ResolvedManifest,
   work: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
   const results: Result[] = []

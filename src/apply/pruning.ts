@@ -8,7 +8,7 @@ import {appliedEntry} from './field-sets.js'
 import {PART_OF} from './inventory.js'
 import type {Finding} from './step.js'
 import type {Member} from './survey.js'
-import {definedKind, type Target} from './targets.js'
+import {definedKind, type ResolvedManifest} from './targets.js'
 
 /** Deleting one of these destroys what it holds. */
 const PROTECTED = [CRD, 'Namespace', 'PersistentVolumeClaim']
@@ -29,7 +29,7 @@ export function isProvenMember({set, fieldManager}: Context, object: KubeObject)
 }
 
 /** Whether deleting it would take objects of the set with it. */
-function isFoundation({set}: Context, object: AnyObject, targets: readonly Target[]): boolean {
+function isFoundation({set}: Context, object: AnyObject, targets: readonly ResolvedManifest[]): boolean {
   const {name, uid} = object.metadata
   const kind = groupKindOf(object)
   if (kind === 'Namespace' && name === set.inventory.namespace) return true
@@ -41,7 +41,11 @@ function isFoundation({set}: Context, object: AnyObject, targets: readonly Targe
   )
 }
 
-function reasonToKeep(context: Context, object: AnyObject, targets: readonly Target[]): string | undefined {
+function reasonToKeep(
+  context: Context,
+  object: AnyObject,
+  targets: readonly ResolvedManifest[],
+): string | undefined {
   if (isDeleting(object)) return 'It is already being deleted.'
   if (isFoundation(context, object, targets))
     return 'Not in the input, but deleting it would delete what the set still holds.'
@@ -51,7 +55,7 @@ function reasonToKeep(context: Context, object: AnyObject, targets: readonly Tar
   return `Not in the input${isWebhookConfiguration(object) ? ', but it still intercepts requests' : ''}. --prune deletes it.`
 }
 
-export function planRemoval(context: Context, member: Member, targets: readonly Target[]): Removal {
+export function planRemoval(context: Context, member: Member, targets: readonly ResolvedManifest[]): Removal {
   const message = reasonToKeep(context, member.object, targets)
   return {...member, outcome: message ? 'kept' : 'pruned', message}
 }

@@ -19,7 +19,7 @@ import {PART_OF} from './inventory.js'
 import {type Conflict, conflictsIn, conflictText, refusalText} from './refusals.js'
 import {hasLargeInteger, printable, readExactly, serverSideApply} from './requests.js'
 import type {Finding, Step} from './step.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 import {warningsFor} from './warnings.js'
 
 const MOST_REREADS = 3
@@ -50,7 +50,7 @@ function fieldsOfNew(object: AnyObject): FieldChange[] {
   return changesBetween({apiVersion, kind, metadata: {name, namespace, labels: {}}}, shown)
 }
 
-export function creation({diff}: Context, {object}: Target): Finding {
+export function creation({diff}: Context, {object}: ResolvedManifest): Finding {
   return {
     outcome: 'created',
     changes: diff ? fieldsOfNew(object) : [],
@@ -63,7 +63,7 @@ function isAllowed({forceConflicts, adopt, takeFromSets}: Context, {manager, fie
 }
 
 /** A request's failure as the finding about its object. */
-export function refusal(context: Context, {object}: Target, error: Failure): Finding {
+export function refusal(context: Context, {object}: ResolvedManifest, error: Failure): Finding {
   const conflicts = conflictsIn(error).filter((conflict) => !isAllowed(context, conflict))
   if (conflicts.length === 0) return {outcome: 'failed', message: refusalText(error, object)}
   const remedy = conflicts.every(({manager}) => isInstaller(manager))
@@ -72,7 +72,10 @@ export function refusal(context: Context, {object}: Target, error: Failure): Fin
   return {outcome: 'conflict', message: `The input differs in ${conflictText(conflicts)}. ${remedy}`}
 }
 
-async function dryRun(context: Context, target: Target): Promise<[result: AnyObject, taken: Conflict[]]> {
+async function dryRun(
+  context: Context,
+  target: ResolvedManifest,
+): Promise<[result: AnyObject, taken: Conflict[]]> {
   try {
     return [await serverSideApply(context, target, {dryRun: true, force: false}), []]
   } catch (error) {
@@ -84,7 +87,7 @@ async function dryRun(context: Context, target: Target): Promise<[result: AnyObj
 
 async function dryRunAdoption(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   live: AnyObject,
 ): Promise<[result: AnyObject, taken: Conflict[]]> {
   const {object} = target
@@ -102,7 +105,7 @@ async function dryRunAdoption(
 /** Lets the server say what applying would do. Throws its refusal. */
 export async function rehearse(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   live: AnyObject | undefined,
   rereads = MOST_REREADS,
 ): Promise<Step> {

@@ -4,7 +4,7 @@ import type {Call} from '../kube/client.js'
 import {type AnyObject, keyOf} from '../model/object.js'
 import {KUBECTL_SCHEMA} from '../model/yaml/schema.js'
 import type {Context} from './context.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 /** The server reads an apply body as YAML, which refuses or folds these unless they are escaped. */
 const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g
@@ -43,7 +43,7 @@ export function printable<T extends object>(value: T): T {
 
 function patchCall(
   {fieldManager, signal}: Context,
-  {object}: Target,
+  {object}: ResolvedManifest,
   type: string,
   body: unknown,
   dryRun: boolean,
@@ -59,20 +59,24 @@ function patchCall(
   }
 }
 
-function applyCall(context: Context, target: Target, {dryRun, force, uid}: ApplyOptions): Call {
+function applyCall(context: Context, target: ResolvedManifest, {dryRun, force, uid}: ApplyOptions): Call {
   const body = {...target.object, metadata: {...target.object.metadata, uid}}
   const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
   // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
   return {...call, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
 }
 
-export function serverSideApply(context: Context, target: Target, options: ApplyOptions): Promise<AnyObject> {
+export function serverSideApply(
+  context: Context,
+  target: ResolvedManifest,
+  options: ApplyOptions,
+): Promise<AnyObject> {
   return context.client.callForObject(target.resource, applyCall(context, target, options))
 }
 
 export function jsonPatch(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   operations: readonly object[],
   dryRun: boolean,
 ): Promise<AnyObject> {
@@ -85,7 +89,7 @@ export function jsonPatch(
 /** The live object and its dry run with every digit, since `JSON.parse` could round two integers to one. */
 export async function readExactly(
   context: Context,
-  target: Target,
+  target: ResolvedManifest,
   options: ApplyOptions,
 ): Promise<AnyObject[]> {
   const calls = [

@@ -7,7 +7,7 @@ import {someOf} from '../model/text.js'
 import type {Context} from './context.js'
 import {boundRole, type Right, rightsIn, subjectText} from './rules.js'
 import {asRefusal} from './survey.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 const ClusterRoles: Resource = {...Roles, kind: 'ClusterRole', plural: 'clusterroles', namespaced: false}
 
@@ -17,7 +17,7 @@ export class Rights {
 
   constructor(
     private readonly context: Context,
-    private readonly targets: ReadonlyMap<string, Target>,
+    private readonly targets: ReadonlyMap<string, ResolvedManifest>,
   ) {}
 
   /** A sentence about the verbs that the user lacks on the object, or nothing. */
@@ -30,7 +30,7 @@ export class Rights {
     return lacked && `Forbidden: you may not ${lacked}${namespace ? ` in namespace ${namespace}` : ''}.`
   }
 
-  async lackedToApply({resource, object}: Target, isNew: boolean): Promise<string | undefined> {
+  async lackedToApply({resource, object}: ResolvedManifest, isNew: boolean): Promise<string | undefined> {
     return (
       (await this.lackedOn(resource, object, isNew ? ['create', 'patch'] : ['patch'])) ??
       this.lackedToGrant(object)

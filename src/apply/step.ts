@@ -1,6 +1,6 @@
 import type {FieldChange} from '../model/field-diff.js'
 import type {AnyObject} from '../model/object.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 export type Outcome = 'created' | 'configured' | 'unchanged' | 'pruned' | 'kept' | 'conflict' | 'failed'
 
@@ -15,7 +15,7 @@ export interface Finding {
 }
 
 export interface Step extends Finding {
-  readonly target: Target
+  readonly target: ResolvedManifest
   /** The object as it was last read or written. */
   readonly live?: AnyObject
   /** The verdict found conflicts, all of which the user's flags allow. */

@@ -5,7 +5,7 @@ import type {Resource} from '../model/resource.js'
 import type {Context} from './context.js'
 import {identityOf} from './input/manifest.js'
 import {memberSelector, type Place, splitPlace} from './inventory.js'
-import {servedByKind, type Target} from './targets.js'
+import {type ResolvedManifest, servedByKind} from './targets.js'
 
 /** With this many objects to look for, one list of names is cheaper than asking for each. */
 const WORTH_A_LIST = 8
@@ -42,7 +42,7 @@ class Surveyor implements Survey {
   async visit(
     place: Place,
     resource: Resource<AnyObject>,
-    targets: readonly Target[],
+    targets: readonly ResolvedManifest[],
     isRecorded: boolean,
   ): Promise<void> {
     const {client, set, signal} = this.context
@@ -67,7 +67,11 @@ class Surveyor implements Survey {
     )
   }
 
-  private async thatMayExist(targets: Target[], resource: Resource, namespace?: string): Promise<Target[]> {
+  private async thatMayExist(
+    targets: ResolvedManifest[],
+    resource: Resource,
+    namespace?: string,
+  ): Promise<ResolvedManifest[]> {
     if (targets.length < WORTH_A_LIST) return targets
     const {client, signal} = this.context
     const listing = await client.list(resource, {namespace, metadataOnly: true, signal}).catch(asRefusal)
@@ -76,7 +80,7 @@ class Surveyor implements Survey {
     return targets.filter(({object}) => names.has(object.metadata.name))
   }
 
-  private async read({identity, object, readable}: Target): Promise<void> {
+  private async read({identity, object, readable}: ResolvedManifest): Promise<void> {
     const {client, signal} = this.context
     const found = readable && (await client.get(readable, keyOf(object), {signal}).catch(asRefusal))
     if (found) this.live.set(identity, found)
@@ -86,12 +90,12 @@ class Surveyor implements Survey {
 /** Reads all that the verdict needs, with one list for each kind and namespace once the set is installed. */
 export async function survey(
   context: Context,
-  targets: readonly Target[],
+  targets: readonly ResolvedManifest[],
   recorded: readonly Place[],
   catalog: Catalog,
 ): Promise<Survey> {
   const served = servedByKind(catalog)
-  const byPlace = new Map(recorded.map((place): [Place, Target[]] => [place, []]))
+  const byPlace = new Map(recorded.map((place): [Place, ResolvedManifest[]] => [place, []]))
   for (const target of targets) {
     if (!byPlace.get(target.place)?.push(target)) byPlace.set(target.place, [target])
   }

@@ -10,7 +10,7 @@ import {identityOf, type Manifest, objectText, reportDuplicates} from './input/m
 import {PART_OF, type Place, placeOf} from './inventory.js'
 
 /** An object exactly as it is to be sent, and where to. */
-export interface Target extends Manifest {
+export interface ResolvedManifest extends Manifest {
   readonly identity: string
   readonly place: Place
   readonly resource: Resource<AnyObject>
@@ -38,7 +38,7 @@ function locate(
   served: Resource<AnyObject>[],
   catalog: Catalog,
   definition?: AnyObject,
-): Pick<Target, 'resource' | 'readable' | 'obstacle'> {
+): Pick<ResolvedManifest, 'resource' | 'readable' | 'obstacle'> {
   const [group, version] = [groupOf(apiVersion), apiVersion.replace(/^.*\//, '')]
   const readable = served.find(({versions}) => versions[0] === version) ?? served[0]
   const offered = definition
@@ -110,7 +110,7 @@ export function resolveTargets(
   catalog: Catalog,
   context: Context,
   owner?: KubeObject,
-): Target[] {
+): ResolvedManifest[] {
   const {set} = context
   const served = servedByKind(catalog)
   const definitions = new Map(
@@ -120,7 +120,7 @@ export function resolveTargets(
   )
   const inventory = identityOf({apiVersion: 'v1', kind: 'ConfigMap', metadata: set.inventory})
   const faults = new Faults()
-  const targets = manifests.map(({object: written, origin}): Target => {
+  const targets = manifests.map(({object: written, origin}): ResolvedManifest => {
     const kind = groupKindOf(written)
     const definition = definitions.get(kind)
     const location = locate(written, served.get(kind) ?? [], catalog, definition)

@@ -15,7 +15,7 @@ import {Rights} from './rights.js'
 import {boundRole} from './rules.js'
 import type {Step} from './step.js'
 import {asRefusal, type Survey} from './survey.js'
-import type {Target} from './targets.js'
+import type {ResolvedManifest} from './targets.js'
 
 export interface Verdict {
   readonly steps: readonly Step[]
@@ -45,13 +45,13 @@ function referencesOf(object: AnyObject): string[] {
 class Judge {
   readonly droppedWebhooks: DroppedWebhooks
   readonly removals: Removal[]
-  private readonly targets: Map<string, Target>
+  private readonly targets: Map<string, ResolvedManifest>
   private readonly rights: Rights
   private readonly setNames = new Map<string, Promise<string>>()
 
   constructor(
     private readonly context: Context,
-    targets: readonly Target[],
+    targets: readonly ResolvedManifest[],
     private readonly survey: Survey,
   ) {
     this.targets = new Map(targets.map((target) => [target.identity, target]))
@@ -63,7 +63,7 @@ class Judge {
     this.droppedWebhooks = new DroppedWebhooks(this.removals, remaining)
   }
 
-  async step(target: Target): Promise<Step> {
+  async step(target: ResolvedManifest): Promise<Step> {
     const {context} = this
     const {object, resource, readable} = target
     const live = this.survey.live.get(target.identity)
@@ -150,7 +150,7 @@ class Judge {
   }
 
   /** What this very run will do that may cure a failed dry run. */
-  private excuse({object, resource, definition}: Target, error: unknown): string | undefined {
+  private excuse({object, resource, definition}: ResolvedManifest, error: unknown): string | undefined {
     const webhook = this.droppedWebhooks.culprit(error, resource)
     if (webhook) return `the dropped webhook ${webhook} is gone`
     if (!(error instanceof ApiError) || conflictsIn(error).length > 0 || isImmutable(error)) return undefined
@@ -171,7 +171,11 @@ class Judge {
       : undefined
   }
 
-  private async unverified(target: Target, live: AnyObject | undefined, until: string): Promise<Step> {
+  private async unverified(
+    target: ResolvedManifest,
+    live: AnyObject | undefined,
+    until: string,
+  ): Promise<Step> {
     const lacked = await this.rights.lackedToApply(target, !live)
     if (lacked) return {target, live, outcome: 'failed', message: lacked}
     const finding = live ? {outcome: 'configured' as const} : creation(this.context, target)
@@ -188,14 +192,14 @@ class Judge {
 /** Finds out what a pass would do and all that would stop it, and stores nothing. */
 export async function judge(
   context: Context,
-  targets: readonly Target[],
+  targets: readonly ResolvedManifest[],
   survey: Survey,
   inventory: Inventory,
 ): Promise<Verdict> {
   const court = new Judge(context, targets, survey)
   const places = [...inventory.places, ...[...targets, ...court.removals].map(({place}) => place)]
   let judged = 0
-  const judgeOne = (target: Target): Promise<Step> =>
+  const judgeOne = (target: ResolvedManifest): Promise<Step> =>
     court.step(target).finally(() => context.progress(`Checking: ${++judged} of ${targets.length}`))
   const [steps, removals, inventoryProblem] = await Promise.all([
     concurrently(targets, (target) => target, judgeOne),

@@ -11,7 +11,7 @@ import {
   statusOf,
   type Verdict,
 } from './result.js'
-import type {Target} from './target.js'
+import type {ProbeTarget} from './target.js'
 
 /** As much as one probe got to see. */
 export interface Observation {
@@ -23,13 +23,13 @@ export interface Observation {
   readonly facts?: MemberFacts
 }
 
-function routeOf({member}: Target, connection: ProbeConnection | undefined): ProbeResult['route'] {
+function routeOf({member}: ProbeTarget, connection: ProbeConnection | undefined): ProbeResult['route'] {
   if (connection?.proxy || (member && isProxyMember(member))) return 'proxy'
   if (!connection) return null
   return connection.access.tunnel ? 'tunnel' : 'direct'
 }
 
-function storedOf({stored}: Target, {cause}: Verdict): ProbeResult['stored'] {
+function storedOf({stored}: ProbeTarget, {cause}: Verdict): ProbeResult['stored'] {
   if (!stored) return null
   const {type, status} = stored
   const seen = isAvailable(cause)
@@ -38,7 +38,7 @@ function storedOf({stored}: Target, {cause}: Verdict): ProbeResult['stored'] {
   return {type, status, disagrees}
 }
 
-export function toProbed(target: Target, observation: Observation, now: Date): Probed {
+export function toProbed(target: ProbeTarget, observation: Observation, now: Date): Probed {
   const {verdict, connection, nodes} = observation
   const endpoint = connection?.access.endpoint
   const clientCertificateExpiry = endpoint && certificateExpiry(endpoint.identity)

@@ -10,7 +10,7 @@ import {Deadline} from './deadline.js'
 import {type Observation, toProbed} from './observation.js'
 import {SystemResolver} from './resolver.js'
 import {isAvailable, type Probed} from './result.js'
-import {type Access, type Target, targetId} from './target.js'
+import {type Access, type ProbeTarget, targetId} from './target.js'
 import {accessVerdict, answersVerdict, connectionVerdict} from './verdict.js'
 
 export interface ProberOptions extends Partial<Network> {
@@ -42,7 +42,7 @@ export class Prober {
   }
 
   /** Whatever is wrong with a cluster or its kubeconfig is its result. Rejects only if the signal aborts. */
-  async probe(target: Target, signal: AbortSignal): Promise<Probed> {
+  async probe(target: ProbeTarget, signal: AbortSignal): Promise<Probed> {
     const observation = await this.observe(target, signal).catch((error: unknown) => ({
       verdict: accessVerdict(error),
     }))
@@ -51,7 +51,7 @@ export class Prober {
   }
 
   /** For a cluster that is gone. */
-  forget(target: Target): void {
+  forget(target: ProbeTarget): void {
     this.lastAccess.delete(targetId(target))
   }
 
@@ -59,7 +59,7 @@ export class Prober {
     this.resolver.close()
   }
 
-  private async observe(target: Target, signal: AbortSignal): Promise<Observation> {
+  private async observe(target: ProbeTarget, signal: AbortSignal): Promise<Observation> {
     const preparation = this.prepare(target)
     const endDialling = await this.admission.start(preparation)
     const deadline = new Deadline(this.options.timeoutMs, signal)
@@ -91,7 +91,7 @@ export class Prober {
   }
 
   /** Gives the last known way in, if the management cluster cannot be asked for the present one. */
-  private async prepare(target: Target): Promise<Access | undefined> {
+  private async prepare(target: ProbeTarget): Promise<Access | undefined> {
     try {
       await target.prepare?.()
       return undefined
@@ -102,7 +102,7 @@ export class Prober {
     }
   }
 
-  private async findAccess(target: Target, deadline: Deadline): Promise<Access> {
+  private async findAccess(target: ProbeTarget, deadline: Deadline): Promise<Access> {
     this.forget(target)
     try {
       const access = await unlessAborted(target.access(), deadline.signal)
@@ -130,7 +130,7 @@ export class Prober {
   }
 
   private async examine(
-    target: Target,
+    target: ProbeTarget,
     connection: ProbeConnection,
     turns: Turns,
     deadline: Deadline,
@@ -155,7 +155,7 @@ export class Prober {
   }
 }
 
-function hasInternalAddress({member}: Target, {endpoint, tunnel}: Access): boolean {
+function hasInternalAddress({member}: ProbeTarget, {endpoint, tunnel}: Access): boolean {
   if (tunnel || endpoint.proxyUrl) return false
   return (member && hasManagedKubeconfig(member)) || INTERNAL_NAME.test(new URL(endpoint.server).hostname)
 }

@@ -1,6 +1,6 @@
 import {Exit, type ExitCode} from '../model/failure.js'
 import {keyText} from '../model/object.js'
-import type {SourceName, Target} from './target.js'
+import type {ProbeTarget, SourceName} from './target.js'
 
 export const WORST_FIRST = ['down', 'degraded', 'unknown', 'ready'] as const
 export type Status = (typeof WORST_FIRST)[number]
@@ -62,7 +62,7 @@ export interface MemberFacts {
 }
 
 export interface Probed {
-  readonly target: Target
+  readonly target: ProbeTarget
   readonly result: ProbeResult
   readonly facts: MemberFacts
 }

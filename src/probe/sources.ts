@@ -29,7 +29,7 @@ import type {Resource} from '../model/resource.js'
 import {ifPresent, type Known, present, unknown} from '../model/seen.js'
 import type {Selector} from '../model/selector.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
-import type {Access, Target} from './target.js'
+import type {Access, ProbeTarget} from './target.js'
 
 export interface TargetScope {
   /** Left out for all namespaces. */
@@ -60,7 +60,7 @@ function inSecret(
   cache: ClusterCache,
   ref: ClusterRef,
   infra?: InfraRef,
-): Pick<Target, 'ref' | 'prepare' | 'access'> {
+): Pick<ProbeTarget, 'ref' | 'prepare' | 'access'> {
   const secret = kubeconfigSecretOf(ref)
   return {
     ref,
@@ -87,7 +87,11 @@ function providerId(cluster: Cluster): string {
   return keyText(beside(cluster, referredName(cluster.spec?.infrastructureRef, KubevirtClusters) ?? ''))
 }
 
-export function workloadTarget(cache: ClusterCache, cluster: Cluster, provider?: KubevirtCluster): Target {
+export function workloadTarget(
+  cache: ClusterCache,
+  cluster: Cluster,
+  provider?: KubevirtCluster,
+): ProbeTarget {
   const {host, port} = cluster.spec?.controlPlaneEndpoint ?? {}
   const infra = provider && infraRef(provider, provider.spec?.infraClusterSecretRef)
   return {
@@ -100,7 +104,10 @@ export function workloadTarget(cache: ClusterCache, cluster: Cluster, provider?:
   }
 }
 
-export async function workloadTargets(cache: ClusterCache, scope: TargetScope): Promise<Known<Target[]>> {
+export async function workloadTargets(
+  cache: ClusterCache,
+  scope: TargetScope,
+): Promise<Known<ProbeTarget[]>> {
   const [clusters, providers] = await Promise.all([
     listed(cache, Clusters, scope),
     cache.list(MANAGEMENT, KubevirtClusters, {namespace: scope.namespace}),
@@ -113,7 +120,7 @@ export async function workloadTargets(cache: ClusterCache, scope: TargetScope): 
 }
 
 /** The external infra clusters that the selected clusters, or single machines of theirs, run on. */
-export async function infraTargets(cache: ClusterCache, scope: TargetScope): Promise<Known<Target[]>> {
+export async function infraTargets(cache: ClusterCache, scope: TargetScope): Promise<Known<ProbeTarget[]>> {
   const {namespace, selector} = scope
   const [providers, machines, clusters] = await Promise.all([
     listed(cache, KubevirtClusters, {namespace}),
@@ -151,7 +158,7 @@ function memberAccess({metadata, spec: {connection}}: Member): Access {
   throw new KubeconfigError('no-kubeconfig', `${origin} has no kubeconfig.`, next)
 }
 
-export async function memberTargets(cache: ClusterCache, scope: TargetScope): Promise<Known<Target[]>> {
+export async function memberTargets(cache: ClusterCache, scope: TargetScope): Promise<Known<ProbeTarget[]>> {
   const members = await listed(cache, Members, scope)
   if (members.is === 'unknown') return members
   return present(
@@ -166,7 +173,7 @@ export async function memberTargets(cache: ClusterCache, scope: TargetScope): Pr
 }
 
 /** Each context as its file has it. Flags such as `--token` are left out: they are meant for one cluster. */
-export function contextTargets({config}: ReturnType<typeof loadKubeconfig>): Target[] {
+export function contextTargets({config}: ReturnType<typeof loadKubeconfig>): ProbeTarget[] {
   const endpointOf = (context: string): Endpoint => {
     try {
       const {cluster, user} = selectEntries(config, {context})

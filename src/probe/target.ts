@@ -19,7 +19,7 @@ export interface Access {
 }
 
 /** A cluster to probe. An infra cluster goes by the name of its kubeconfig Secret. */
-export interface Target extends ObjectKey {
+export interface ProbeTarget extends ObjectKey {
   readonly source: SourceName
   /** The address that its object states, for when its kubeconfig yields none. */
   readonly statedServer?: string
@@ -36,6 +36,6 @@ export interface Target extends ObjectKey {
   access(): Promise<Access>
 }
 
-export function targetId(target: Pick<Target, 'source' | 'namespace' | 'name'>): string {
+export function targetId(target: Pick<ProbeTarget, 'source' | 'namespace' | 'name'>): string {
   return `${target.source} ${keyText(target)}`
 }

@@ -15,7 +15,7 @@ import {
 } from '../probe/sources.js'
 import {StatusWriter} from '../probe/status-writer.js'
 import {type Summary, summarize} from '../probe/summary.js'
-import {type SourceName, type Target, targetId} from '../probe/target.js'
+import {type ProbeTarget, type SourceName, targetId} from '../probe/target.js'
 import {ClusterCache} from '../watch/cluster-cache.js'
 import {type ConnectionRequest, connectionText, resolveConnection} from './connection.js'
 
@@ -56,7 +56,7 @@ export interface Round {
 const FINDERS = {capi: workloadTargets, infra: infraTargets, kubesphere: memberTargets}
 const DEFAULT_SOURCES = ['capi', 'infra', 'kubesphere'] as const
 
-function isNamed(target: Target, name: string): boolean {
+function isNamed(target: ProbeTarget, name: string): boolean {
   return name === target.name || name === keyText(target)
 }
 
@@ -68,7 +68,7 @@ export class ProbeSession {
   private readonly writer?: StatusWriter
   private readonly sources: readonly SourceName[]
   private readonly scope: TargetScope
-  private readonly known = new Map<SourceName, readonly Target[]>()
+  private readonly known = new Map<SourceName, readonly ProbeTarget[]>()
 
   constructor(
     private readonly request: ProbeRequest,
@@ -108,7 +108,7 @@ export class ProbeSession {
   }
 
   /** Probes every cluster, or with `only` those that are new or pass it. No source waits for another. */
-  async round(signal: AbortSignal, only?: (target: Target) => boolean): Promise<Round> {
+  async round(signal: AbortSignal, only?: (target: ProbeTarget) => boolean): Promise<Round> {
     const isFirst = this.known.size === 0
     const before = new Map([...this.known.values()].flat().map((target) => [targetId(target), target]))
     const unreadable: Unknown[] = []
@@ -143,7 +143,7 @@ export class ProbeSession {
     this.cache?.close()
   }
 
-  private async find(source: SourceName, isFirst: boolean): Promise<Known<readonly Target[]>> {
+  private async find(source: SourceName, isFirst: boolean): Promise<Known<readonly ProbeTarget[]>> {
     const {names} = this.request
     const found =
       source === 'contexts' || !this.cache
@@ -153,7 +153,7 @@ export class ProbeSession {
     return present(found.value.filter((target) => names.some((name) => isNamed(target, name))))
   }
 
-  private contexts(isFirst: boolean): Known<readonly Target[]> {
+  private contexts(isFirst: boolean): Known<readonly ProbeTarget[]> {
     const {request} = this
     try {
       // Beside other sources, --context names the management cluster.
@@ -168,7 +168,7 @@ export class ProbeSession {
     }
   }
 
-  private probeAll(targets: readonly Target[], signal: AbortSignal): Promise<Probed[]> {
+  private probeAll(targets: readonly ProbeTarget[], signal: AbortSignal): Promise<Probed[]> {
     this.listener.onStart?.(targets.length)
     return Promise.all(
       targets.map(async (target) => {
@@ -179,14 +179,14 @@ export class ProbeSession {
     )
   }
 
-  private forget(target: Target): void {
+  private forget(target: ProbeTarget): void {
     this.prober.forget(target)
     if (target.ref) this.cache?.registry.release(target.ref)
     if (target.member) this.writer?.forget(target.member)
   }
 
   /** What was asked for and could not be probed. */
-  private gapsIn(targets: readonly Target[], unreadable: readonly Unknown[]): Problem[] {
+  private gapsIn(targets: readonly ProbeTarget[], unreadable: readonly Unknown[]): Problem[] {
     const {names, selector} = this.request
     const missing = names.filter((name) => !targets.some((target) => isNamed(target, name)))
     const hasAllNamed = names.length > 0 && missing.length === 0

@@ -9,7 +9,7 @@ import {Exit, Failure} from '../model/failure.js'
 import {isSameConnection, type Member, Members} from '../model/kubesphere.js'
 import {keyText} from '../model/object.js'
 import {History, type Transition} from '../probe/history.js'
-import type {Target} from '../probe/target.js'
+import type {ProbeTarget} from '../probe/target.js'
 import type {CacheChange} from '../watch/cluster-cache.js'
 import {type ProbeListener, type ProbeRequest, ProbeSession, type Round} from './probe-session.js'
 
@@ -84,7 +84,7 @@ function concern({cluster, resource, before, after, cause}: CacheChange): string
   return (resource === Clusters || resource === KubevirtClusters) && !(before && after) ? 'fleet' : undefined
 }
 
-function concernOf({ref, name}: Target): string | undefined {
+function concernOf({ref, name}: ProbeTarget): string | undefined {
   const secret = ref && kubeconfigSecretOf(ref)
   return secret ? `secret ${keyText(secret)}` : `member ${name}`
 }

@@ -18,7 +18,7 @@ import {crdEdition, findServed, type Kind, masked} from './kinds.js'
 import {WatchLife} from './watch-life.js'
 
 /** Some objects of one kind in one cluster. */
-export interface Target extends Scope {
+export interface FeedScope extends Scope {
   readonly cluster: ClusterRef
   readonly kind: Kind
   readonly name?: string
@@ -73,7 +73,7 @@ export class Feed {
   private edition?: string
 
   constructor(
-    private readonly target: Target,
+    private readonly target: FeedScope,
     private readonly audience: Audience,
     private readonly context: FeedContext,
   ) {

@@ -3,14 +3,14 @@ import type {ClusterCache} from '../watch/cluster-cache.js'
 import {describeChange} from './changes.js'
 import {Channel} from './channel.js'
 import {type ChangeEntry, type Observation, originOf} from './entries.js'
-import {type Audience, Feed, type FeedContext, type Sighting, type Target} from './feed.js'
+import {type Audience, Feed, type FeedContext, type FeedScope, type Sighting} from './feed.js'
 import {markingMask} from './kinds.js'
 import {type Reach, Spread} from './spread.js'
 
 const DEFAULT_POLL_MS = 10_000
 
 export interface TracePlan {
-  readonly targets?: readonly Target[]
+  readonly targets?: readonly FeedScope[]
   readonly reach?: Reach
   /** Gives what to add to a change's entry, or nothing to leave the change out. */
   annotate?(sighting: Sighting): Pick<ChangeEntry, 'wakes'> | undefined
@@ -20,7 +20,7 @@ export interface TracePlan {
   readonly syncPeriodMs?: number
 }
 
-function everyObject({cluster, kind}: Target, context: FeedContext): Audience {
+function everyObject({cluster, kind}: FeedScope, context: FeedContext): Audience {
   let objects = 0
   return {
     take(changes, learned) {

@@ -19,11 +19,11 @@ import {Backoff} from '../watch/backoff.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import {originOf} from './entries.js'
 import {infraSiteOf, owningClusterOf} from './family.js'
-import {Feed, type FeedContext, type Target} from './feed.js'
+import {Feed, type FeedContext, type FeedScope} from './feed.js'
 import {type Membership, Relatives} from './relatives.js'
 import {WatchLife} from './watch-life.js'
 
-export type Part = Omit<Target, 'cluster' | 'namespace'>
+export type Part = Omit<FeedScope, 'cluster' | 'namespace'>
 
 /** What to watch in each place, and which of the objects found there are of interest. */
 export interface Reach {

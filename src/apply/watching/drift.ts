@@ -7,7 +7,7 @@ import type {ApplySet} from '../context.js'
 import {identityOf, objectText} from '../input/manifest.js'
 import {memberSelector} from '../inventory.js'
 import type {Step} from '../step.js'
-import type {Target} from '../targets.js'
+import type {ResolvedManifest} from '../targets.js'
 
 const GONE = 'gone'
 
@@ -57,7 +57,10 @@ export function follow<T>(
 export class DriftWatch {
   private readonly watches = new Map<string, AbortController>()
   /** What the last pass left, by identity. */
-  private judged = new Map<string, {readonly target: Target; readonly state: string; announced?: string}>()
+  private judged = new Map<
+    string,
+    {readonly target: ResolvedManifest; readonly state: string; announced?: string}
+  >()
   /** Events wait for the end of a pass, since only its result shows which are its own. */
   private held?: (() => void)[]
 
@@ -131,7 +134,7 @@ export class DriftWatch {
   }
 }
 
-function watchKey({place, object}: Target): string {
+function watchKey({place, object}: ResolvedManifest): string {
   return `${place} ${object.apiVersion}`
 }
 

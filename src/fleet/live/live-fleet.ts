@@ -16,7 +16,7 @@ import {beside, type KubeObject, keyText} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 import {ifPresent} from '../../model/seen.js'
 import {workloadTarget} from '../../probe/sources.js'
-import type {Target} from '../../probe/target.js'
+import type {ProbeTarget} from '../../probe/target.js'
 import type {CacheChange} from '../../watch/cluster-cache.js'
 import {type Feed, Feeds} from './feed.js'
 import type {LiveCache} from './live-cache.js'
@@ -111,7 +111,7 @@ export class LiveFleet {
     return name ? ifPresent(this.managed(KubevirtClusters).get(beside(cluster, name))) : undefined
   }
 
-  targetOf({namespace, cluster: name}: Pick<ObjectRow, 'namespace' | 'cluster'>): Target | undefined {
+  targetOf({namespace, cluster: name}: Pick<ObjectRow, 'namespace' | 'cluster'>): ProbeTarget | undefined {
     const cluster = ifPresent(this.managed(Clusters).get({namespace, name}))
     return cluster && workloadTarget(this.cache, cluster, this.providerOf(cluster))
   }

@@ -1,7 +1,7 @@
 import {keyText} from '../../model/object.js'
 import {Prober, type ProberOptions} from '../../probe/prober.js'
 import type {ProbeResult} from '../../probe/result.js'
-import type {Target} from '../../probe/target.js'
+import type {ProbeTarget} from '../../probe/target.js'
 
 export interface ProbeHistory {
   readonly latest: ProbeResult
@@ -47,7 +47,7 @@ export class Probes {
   }
 
   /** Starts the probes that are due. Turns are spread over the interval, the longest unprobed first. */
-  advance(ids: readonly string[], targetOf: (id: string) => Target | undefined): void {
+  advance(ids: readonly string[], targetOf: (id: string) => ProbeTarget | undefined): void {
     const spacingMs = this.intervalMs(ids.length) / ids.length
     const turns = Math.floor((performance.now() - this.lastTurnAt) / spacingMs)
     this.lastTurnAt += turns * spacingMs
@@ -61,14 +61,14 @@ export class Probes {
     }
   }
 
-  probe(target: Target): Promise<ProbeResult | undefined> {
+  probe(target: ProbeTarget): Promise<ProbeResult | undefined> {
     const id = keyText(target)
     const running = this.running.get(id) ?? this.record(id, target)
     this.running.set(id, running)
     return running
   }
 
-  forget(target: Target): void {
+  forget(target: ProbeTarget): void {
     this.histories.delete(keyText(target))
     this.prober.forget(target)
   }
@@ -77,7 +77,7 @@ export class Probes {
     this.prober.close()
   }
 
-  private async record(id: string, target: Target): Promise<ProbeResult | undefined> {
+  private async record(id: string, target: ProbeTarget): Promise<ProbeResult | undefined> {
     try {
       const {result} = await this.prober.probe(target, this.signal)
       const latenciesMs = [...(this.histories.get(id)?.latenciesMs ?? []), result.latencyMs].slice(-HISTORY)

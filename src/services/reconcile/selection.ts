@@ -17,7 +17,7 @@ import {qualifiedName, type Resource} from '../../model/resource.js'
 import {ifPresent, type Unknown} from '../../model/seen.js'
 import type {Shard} from '../../model/shard.js'
 import {isInShard} from './shard.js'
-import {isEssential, type Target, type Targets} from './targets.js'
+import {isEssential, type RequestedObjects, type Targets} from './targets.js'
 
 export interface Unlisted {
   readonly reconciler: Reconciler
@@ -105,7 +105,10 @@ export class Selection {
     return `${job.key.namespace}/${this.tenants.get(jobId(job)) ?? ''}`
   }
 
-  private async find({resource, name}: Target): Promise<{resource: Resource; object: KubeObject}[]> {
+  private async find({
+    resource,
+    name,
+  }: RequestedObjects): Promise<{resource: Resource; object: KubeObject}[]> {
     const {namespace} = this
     const seen = await (name === undefined
       ? this.reader.list(MANAGEMENT, resource, {namespace})

@@ -8,7 +8,7 @@ import {RECONCILERS} from '../../reconcilers/index.js'
 import {parseObjectArguments, typesOf} from '../arguments.js'
 import type {ReconcileRequest} from './request.js'
 
-export interface Target {
+export interface RequestedObjects {
   readonly resource: Resource
   /** Without one, every object of the kind. */
   readonly name?: string
@@ -17,14 +17,14 @@ export interface Target {
 /** What the arguments ask for, before any cluster is asked. */
 export interface Targets {
   /** None means every object. */
-  readonly targets: readonly Target[]
+  readonly targets: readonly RequestedObjects[]
   readonly selector?: Selector
   readonly reconcilers: readonly Reconciler[]
   /** Whether the user asked for a reconciler's work by name, so that not doing it is a failure rather than a notice. */
   isAsked(reconciler: Reconciler): boolean
 }
 
-function covers({resource}: Target, reconciler: Reconciler): boolean {
+function covers({resource}: RequestedObjects, reconciler: Reconciler): boolean {
   return (
     resource === Clusters ||
     resource === reconciler.resource ||

@@ -14,7 +14,7 @@ const STALE_AFTER_MS = 5000
  * What the probes say. Only the management cluster's watches count, since one tenant's dead cluster is
  * no reason to restart everyone's controller. Leases do not count: a standby is healthy and ready.
  */
-export class Health {
+export class HealthProbes {
   private readonly broken = new Map<Source<KubeObject>, {readonly since: number; readonly why?: string}>()
   private readonly unlisted = new Map<Source<KubeObject>, string>()
   private isStarted = false

@@ -5,7 +5,7 @@ import {hostPortText} from '../../../kube/endpoint.js'
 import {explain, Failure} from '../../../model/failure.js'
 import type {ListenAddress} from '../../../model/listen-address.js'
 import type {ReconcileListener, ReconcileRequest} from '../request.js'
-import {Health} from './health.js'
+import {HealthProbes} from './health.js'
 import type {Measured, Metrics} from './metrics.js'
 
 interface Page {
@@ -23,7 +23,7 @@ interface Site {
 }
 
 export interface Monitoring {
-  readonly health: Health
+  readonly health: HealthProbes
   readonly metrics?: Metrics
   follow(run: Measured): void
 }
@@ -88,7 +88,7 @@ export async function withMonitoring<T>(
   listener: ReconcileListener,
   run: (monitoring: Monitoring) => Promise<T>,
 ): Promise<T> {
-  const health = new Health()
+  const health = new HealthProbes()
   const metrics = request.metricsAddress && new (await import('./metrics.js')).Metrics()
   const follow = (measured: Measured): void => {
     if (request.healthAddress) health.follow(measured.cache, measured.reconcilers)
