@@ -7,7 +7,7 @@ import {parseSelector, type Selector} from '../model/selector.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import type {Source} from '../watch/source.js'
 import type {ChangeEntry, WakeNote} from './entries.js'
-import type {Sighting, Target} from './feed.js'
+import type {FeedScope, Sighting} from './feed.js'
 import {kindOf} from './kinds.js'
 import type {Membership} from './relatives.js'
 import type {Part, Reach} from './spread.js'
@@ -17,14 +17,14 @@ const EVERYTHING: Membership = {size: 0, includes: () => true, admit() {}}
 /** Puts each change to the reconcilers' own triggers, as their controller would, and runs nothing. */
 export class Wakes {
   private readonly triggers: readonly Trigger[]
-  private readonly focus: readonly (Target & {readonly matches: Selector})[]
+  private readonly focus: readonly (FeedScope & {readonly matches: Selector})[]
   private readonly memory = new Map<Resource, Source<KubeObject>>()
 
   /** With `targets`, only their own changes and those that would wake a reconciler for them are of interest. */
   constructor(
     private readonly reconcilers: readonly Reconciler[],
     private readonly cache: ClusterCache,
-    targets: readonly Target[],
+    targets: readonly FeedScope[],
   ) {
     this.triggers = reconcilers.flatMap(({triggers}) => triggers)
     this.focus = targets.map((target) => ({...target, matches: parseSelector(target.labelSelector ?? '')}))
