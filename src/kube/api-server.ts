@@ -14,6 +14,7 @@ import {proxyFor, throughProxy} from './http/proxy.js'
 import {Transport} from './http/transport.js'
 import {type Limits, NARROW_LIMITS, PastLimit, parseWithin, WIDE_LIMITS} from './limits.js'
 import {type Load, Throttle} from './throttle.js'
+import {parseWarnings, type RequestSubject, type WarningListener} from './warnings.js'
 
 export const DEFAULT_REQUEST_TIMEOUT_MS = 10_000
 export const USER_AGENT = 'kubectl-capk'
@@ -44,6 +45,8 @@ export interface ServerOptions extends Load {
   readonly log?: (line: string) => void
   /** Told of each try of a request. Without a status, no answer came. */
   readonly onReply?: (reply: {method: string; server: string; status?: number}) => void
+  /** Told of each warning that the server sends, every time. */
+  readonly onWarning?: WarningListener
 }
 
 export interface ApiRequest {
@@ -54,6 +57,7 @@ export interface ApiRequest {
   readonly body?: string
   /** For messages: `list secrets in team-a`. */
   readonly doing: string
+  readonly subject?: RequestSubject
   readonly signal?: AbortSignal
   /** Leaves a `Retry-After` to the caller. */
   readonly retry?: false
@@ -289,6 +293,9 @@ export class ApiServer {
     this.heardAt = performance.now()
     this.heardDate = response.headers.date
     this.silence = undefined
+    if (response.headers.warning)
+      for (const text of parseWarnings(response.headers.warning))
+        this.options.onWarning?.(text, request.subject)
     if (response.status < 300 || response.status === 304) return response
     const status = parseStatus(await readBody(response, this.limits))
     throw new ApiError(response.status, status, {doing, cluster: this.options.name}, retryAfterOf(response))

@@ -84,7 +84,7 @@ const isList = shaped(
 )
 
 /** A request about a kind. `verb` is RBAC's, so that a refusal names the missing right. */
-export interface Call extends Omit<ApiRequest, 'path' | 'doing'> {
+export interface Call extends Omit<ApiRequest, 'path' | 'doing' | 'subject'> {
   readonly verb: string
   readonly key: Partial<ObjectKey>
   readonly subresource?: string
@@ -259,7 +259,15 @@ export class Client {
     const version = await this.schemas.version(resource)
     const path = resourcePath(resource, version, call.key, call.subresource)
     try {
-      return [await perform({...call, path, doing: describeCall(resource, call)}), version]
+      return [
+        await perform({
+          ...call,
+          path,
+          doing: describeCall(resource, call),
+          subject: {resource, key: call.key},
+        }),
+        version,
+      ]
     } catch (error) {
       if (isApiError(error, 'unknown-path')) {
         this.schemas.forget(resource)

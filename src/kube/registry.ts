@@ -176,6 +176,8 @@ export class Registry {
         ...this.options,
         name: `the ${ref.role} cluster`,
         tunnel,
+        onWarning: (text, subject) =>
+          this.options.onWarning?.(`${text} (on the ${ref.role} cluster)`, subject),
         isDistrusted: ref.role === 'workload',
       }),
       users: new Set<string>(),

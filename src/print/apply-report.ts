@@ -128,7 +128,9 @@ interface ReportView {
 
 export function printItems(output: Output, report: Report, {format, diff, brief}: ReportView): void {
   const isBrief = brief || diff || report.result === 'refused'
-  const items = report.items.filter((item) => !isBrief || isChange(item) || item.message)
+  const items = report.items
+    .filter((item) => !isBrief || isChange(item) || item.message)
+    .map((item) => ({...item, warnings: item.warnings.filter((text) => !output.hasWarned(text))}))
   if (isStructured(format)) output.document(report, format)
   else if (items.length > 0 && diff) output.print(items.flatMap((item) => diffLines(item, output)).join('\n'))
   else if (items.length > 0) output.table(columnsFor(items), items, format)

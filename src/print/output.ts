@@ -17,6 +17,8 @@ export interface Streams {
 
 const SPINNER = [...'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏']
 const SPINNER_FRAME_MS = 80
+/** A tenant's server can word each warning anew. */
+const MOST_WARNINGS = 1000
 const ERASE_LINE = '\r\u001b[2K'
 
 export function isStructured(format: Format): format is 'json' | 'yaml' {
@@ -36,6 +38,8 @@ export class Output {
   private questions: Promise<unknown> = Promise.resolve()
   /** Lines that came while a question was waiting for its answer. */
   private heldBack?: (() => void)[]
+  private readonly warned = new Set<string>()
+  private heldWarnings?: string[]
 
   constructor(readonly streams: Streams) {
     this.paint = this.isFancy(streams.stdout) ? coloured : plain
@@ -76,6 +80,33 @@ export class Output {
 
   notice(text: string, tone?: Tone): void {
     this.write(this.streams.stderr, this.paintAside(tone, safeLines(text)))
+  }
+
+  /** A warning about a cluster, which would otherwise come again with every request. */
+  warnOnce(text: string): void {
+    if (this.warned.has(text) || this.warned.size > MOST_WARNINGS) return
+    this.warned.add(text)
+    const shown =
+      this.warned.size > MOST_WARNINGS ? `Only the first ${MOST_WARNINGS} warnings are shown.` : text
+    const line = `Warning: ${oneLine(shown)}`
+    if (this.heldWarnings) this.heldWarnings.push(line)
+    else this.notice(line, 'warn')
+  }
+
+  hasWarned(text: string): boolean {
+    return this.warned.has(text)
+  }
+
+  /** For work that takes the whole screen: warnings are shown when it has ended. */
+  async holdingWarnings<T>(work: () => Promise<T>): Promise<T> {
+    const held: string[] = []
+    this.heldWarnings = held
+    try {
+      return await work()
+    } finally {
+      this.heldWarnings = undefined
+      for (const line of held) this.notice(line, 'warn')
+    }
   }
 
   error(error: Error, withStack = false): void {

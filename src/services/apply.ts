@@ -4,6 +4,7 @@ import {type Input, InputLoader, type InputOptions} from '../apply/input/load.js
 import {nameSet} from '../apply/inventory.js'
 import {type Pass, runPass} from '../apply/pass.js'
 import type {Report} from '../apply/report.js'
+import {ServerWarnings} from '../apply/server-warnings.js'
 import type {ControllerOptions, Counts} from '../apply/watching/controller.js'
 import {Client} from '../kube/client.js'
 import {BadInput} from '../model/failure.js'
@@ -37,6 +38,7 @@ class Session {
   private readonly loader: InputLoader
   private readonly destination: string
   private readonly told = new Set<string>()
+  private readonly warnings = new ServerWarnings()
   private hasPassed = false
 
   constructor(private readonly request: ApplyRequest) {
@@ -49,6 +51,10 @@ class Session {
       name: 'the cluster',
       concurrency: REQUESTS_AT_ONCE,
       readOnly: policy.dryRun,
+      onWarning: (text, subject) => {
+        request.connection.onWarning?.(text)
+        if (subject) this.warnings.add(text, subject)
+      },
     })
     this.sources = {
       ...request.input,
@@ -84,7 +90,7 @@ class Session {
       this.tellOnce(`Applying set ${context.set.name} to ${this.destination}.`, false)
     const pass = await runPass(context, input, {catalog, waitMs: this.request.waitMs, beforeWriting})
     for (const notice of pass.report.notices) this.tellOnce(notice, true)
-    return pass
+    return {...pass, report: this.warnings.moveInto(pass.report)}
   }
 
   private async owner(): Promise<Policy['owner']> {

@@ -15,6 +15,7 @@ export interface ConnectionRequest extends KubeconfigOptions {
   readonly route?: Route
   readonly env: NodeJS.ProcessEnv
   readonly log?: (line: string) => void
+  readonly onWarning?: (text: string) => void
 }
 
 export interface Connection extends ResolvedKubeconfig {
@@ -26,7 +27,7 @@ export interface Connection extends ResolvedKubeconfig {
 }
 
 export function resolveConnection(request: ConnectionRequest): Connection {
-  const {env, log, allNamespaces, requestTimeoutMs: timeoutMs, route = 'auto'} = request
+  const {env, log, onWarning, allNamespaces, requestTimeoutMs: timeoutMs, route = 'auto'} = request
   const kubeconfig = resolveKubeconfig(request, {env})
   segment(kubeconfig.namespace)
   const isInside = isInCluster({env})
@@ -34,7 +35,14 @@ export function resolveConnection(request: ConnectionRequest): Connection {
     ...kubeconfig,
     scope: allNamespaces ? undefined : kubeconfig.namespace,
     isInCluster: isInside,
-    options: {env, log, timeoutMs, allNamespaces, route: route === 'auto' && isInside ? 'direct' : route},
+    options: {
+      env,
+      log,
+      onWarning,
+      timeoutMs,
+      allNamespaces,
+      route: route === 'auto' && isInside ? 'direct' : route,
+    },
   }
 }
 

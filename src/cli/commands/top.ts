@@ -87,7 +87,9 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     try {
       await session.logIn(signal)
       const {runTop} = await import('../../tui/run.js')
-      await runTop(session, {view, isReadOnly: flags['read-only'], output}, signal)
+      await output.holdingWarnings(() =>
+        runTop(session, {view, isReadOnly: flags['read-only'], output}, signal),
+      )
     } finally {
       session.close()
     }

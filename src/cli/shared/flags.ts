@@ -118,5 +118,6 @@ export function connectionRequest(flags: ConnectionFlags, output: Output): Conne
     requestTimeoutMs: flags['request-timeout'],
     env: output.streams.env,
     log: flags.verbose ? (line) => output.notice(line, 'dim') : undefined,
+    onWarning: (text) => output.warnOnce(text),
   }
 }
