@@ -1,52 +1,21 @@
 import {differences, type FieldChange} from './field-diff.js'
 import {isRecord} from './object.js'
+import {
+  BOOTSTRAP_API,
+  BOOTSTRAP_FIELDS,
+  COPY_ANNOTATION,
+  isHarmless,
+  isSecretVariable,
+  PASSWORD_FIELD,
+  REPORT_FIELD,
+  SECRET_FIELD,
+  SECRET_FLAG,
+} from './secret-fields.js'
+import {HIDDEN, hide, type Mask, maskMessage, maskText, maskValue} from './secret-text.js'
 
-/** Gives what stands in for a secret. */
-export type Mask = (secret: string) => string
+export {type Mask, maskText}
 
-const HIDDEN = '***'
 const MARKED = /\*\*\*#\d+#/g
-
-/** Ends the name of a field, a variable or a flag whose value is a secret. */
-const SECRET_NAME = [
-  'pass(?:word|wd|phrase)',
-  'token',
-  'kubeconfig',
-  'credentials',
-  '(?:user|network)[-_]?data(?:base64)?',
-  '(?:private|certificate|client|access|api)[-_]?key(?:[-_]?data)?',
-  '(?:client|jwt|shared)[-_]?secret',
-].join('|')
-const SECRET_FIELD = new RegExp(`(?:${SECRET_NAME}|\\.key)$`, 'i')
-const SECRET_VARIABLE = new RegExp(`(?:${SECRET_NAME}|secret|_key|_pass|_pwd|authorization)$`, 'i')
-/** A flag whose value is the next argument. */
-const SECRET_FLAG = new RegExp(`^--?[\\w.-]{0,32}(?:${SECRET_NAME})$`, 'i')
-/** Annotations in which tools keep a copy of the whole object. */
-const COPY_ANNOTATION = /last-applied|\/(?:original|applied)$/
-/** What a bootstrap configuration puts into cloud-init user data word for word. */
-const BOOTSTRAP_FIELDS = new Set([
-  'preKubeadmCommands',
-  'postKubeadmCommands',
-  'bootCommands',
-  'additionalConfig',
-])
-/** Text that is a key, user data, a kubeconfig, or a manifest with a Secret or user data in it. */
-const SECRET_DOCUMENT =
-  /PRIVATE KEY-----|#cloud-config|client-key-data|\bkind\\?"?: ?\\?["']?(?:Secret|Config)\b|\buserData(?:Base64)?\\?"?:/
-/** A secret within other text, after what announces it: a URL's user, a flag or setting, or nothing for a JWT. */
-const SECRET_WORD = new RegExp(
-  [
-    String.raw`(?<=://[^\s/:@]{0,64}:)[^\s/@]+(?=@)`,
-    String.raw`(?<=--[\w-]{0,32}(?:${SECRET_NAME}) )[^\s-]\S*`,
-    String.raw`(?<=(?:${SECRET_NAME})(?:=|":\s?))(?:"[^"\n]*"|\S+)`,
-    String.raw`(?<=^[ \t-]{0,32}[\w.-]{0,32}(?:${SECRET_NAME})(?::| =) )\S.*`,
-    String.raw`(?<=\bAuthorization: (?:Bearer|Basic) )[^\s"']+`,
-    String.raw`(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+`,
-  ].join('|'),
-  'gim',
-)
-/** Spares most text the slower search above. */
-const MAY_HOLD_SECRET_WORD = new RegExp(`@|eyJ|Authorization|${SECRET_NAME}`, 'i')
 
 function mapFields(record: object, convert: (value: unknown, name: string) => unknown): object {
   let changed: Record<string, unknown> | undefined
@@ -74,16 +43,45 @@ function hideAll(value: unknown, mask: Mask): unknown {
   return value === null || value === undefined ? value : mask(String(value))
 }
 
-function holdsSecret(holder: Record<string, unknown>, name: string, parent: string): boolean {
-  if (holder.kind === 'Secret' && (name === 'data' || name === 'stringData')) return true
+/** Where a value stands in its object. The items of a list stand where the list does. */
+interface Place {
+  readonly name: string
+  readonly parent: string
+  /** Within what becomes user data, where only text that is known to be harmless is shown. */
+  readonly isBootstrap: boolean
+}
+
+/** A variable, a flag or a JSON patch says itself which field its value is for, and a schema which one it describes. */
+function placeOf(holder: Record<string, unknown>, field: string, outer: Place): Place {
+  const apiVersion = isRecord(holder.selector) ? holder.selector.apiVersion : holder.apiVersion
+  const isBootstrap =
+    field !== 'metadata' &&
+    (outer.isBootstrap || (typeof apiVersion === 'string' && BOOTSTRAP_API.test(apiVersion)))
+  if ((field === 'value' || field === 'valueFrom') && holder.op && typeof holder.path === 'string') {
+    const steps = holder.path.split('/').filter((step) => !/^(?:\d*|-)$/.test(step))
+    const name = steps.at(-1) ?? field
+    return {name, parent: steps.at(-2) ?? '', isBootstrap: isBootstrap || steps.includes('files')}
+  }
+  if ((field === 'value' || field === 'schema') && typeof holder.name === 'string')
+    return {name: holder.name, parent: outer.name, isBootstrap}
+  if (field === 'openAPIV3Schema' || (field === 'template' && typeof holder.template === 'string'))
+    return {...outer, isBootstrap}
+  return {name: field, parent: outer.name, isBootstrap}
+}
+
+function holdsSecret(holder: Record<string, unknown>, field: string, {name, parent}: Place): boolean {
+  if (holder.kind === 'Secret' && (field === 'data' || field === 'stringData')) return true
   // Compressed manifests, key stores and the like cannot be searched.
-  if (name === 'binaryData') return holder.kind === 'ConfigMap'
-  const value = holder[name]
-  if (BOOTSTRAP_FIELDS.has(name)) return !isRecord(value)
-  if (typeof value === 'number') return /pass(?:word|wd|phrase)$/i.test(name)
-  if (typeof value !== 'string' || value === '') return false
-  if (name === 'value') return typeof holder.name === 'string' && SECRET_VARIABLE.test(holder.name)
-  if (name === 'content') return parent === 'files'
+  if (field === 'binaryData') return holder.kind === 'ConfigMap'
+  const value = holder[field]
+  if (value === '' || typeof value === 'boolean') return false
+  if (field === 'value' && isSecretVariable(name)) return true
+  if (field === 'default' || field === 'example') return isSecretVariable(parent)
+  if (isRecord(value)) return false
+  if (BOOTSTRAP_FIELDS.has(name)) return true
+  if (typeof value === 'number') return PASSWORD_FIELD.test(name)
+  if (Array.isArray(value)) return SECRET_FIELD.test(name) && !value.some(isRecord)
+  if (name === 'content') return parent === 'files' || 'path' in holder
   return SECRET_FIELD.test(name) || (parent === 'annotations' && COPY_ANNOTATION.test(name))
 }
 
@@ -92,30 +90,54 @@ function isSecretArgument(previous: unknown, item: unknown): boolean {
   return isValue && typeof previous === 'string' && SECRET_FLAG.test(previous)
 }
 
-function hideWithin(value: unknown, parent: string, mask: Mask): unknown {
-  if (typeof value === 'string') {
-    if (SECRET_DOCUMENT.test(value)) return mask(value)
-    return MAY_HOLD_SECRET_WORD.test(value) ? value.replace(SECRET_WORD, (word) => mask(word)) : value
-  }
+function hideText(text: string, {name, parent, isBootstrap}: Place, mask: Mask): string {
+  const isReport = REPORT_FIELD.test(name) && (!isBootstrap || parent === 'conditions' || parent === 'status')
+  if (isReport) return maskMessage(text, mask)
+  return isBootstrap && text !== '' && !isHarmless(name, parent) ? mask(text) : maskValue(text, mask)
+}
+
+function hideWithin(value: unknown, place: Place, mask: Mask): unknown {
+  if (typeof value === 'string') return hideText(value, place, mask)
   if (Array.isArray(value)) {
     return mapItems(value, (item, at) =>
-      isSecretArgument(value[at - 1], item) ? hideAll(item, mask) : hideWithin(item, parent, mask),
+      isSecretArgument(value[at - 1], item) ? hideAll(item, mask) : hideWithin(item, place, mask),
     )
   }
   if (!isRecord(value)) return value
   return mapFields(value, (field, name) => {
-    if (parent === 'metadata' && (name === 'managedFields' || name === 'labels')) return field
-    if (holdsSecret(value, name, parent)) return hideAll(field, mask)
+    if (place.name === 'metadata' && (name === 'managedFields' || name === 'labels')) return field
+    const within = placeOf(value, name, place)
+    if (holdsSecret(value, name, within)) return hideAll(field, mask)
     // Any annotation of a Secret may hold a copy of its data.
     if (value.kind === 'Secret' && name === 'metadata' && isRecord(field))
       return mapFields(field, (part, key) => (key === 'annotations' ? hideAll(part, mask) : part))
-    return hideWithin(field, name, mask)
+    return hideWithin(field, within, mask)
   })
 }
 
-/** An object of any kind, fit to be shown. It must say its `kind`. Parts without a secret are shared, not copied. */
-export function maskSecrets<T extends object>(object: T, mask: Mask = () => HIDDEN): T {
-  return hideWithin(object, '', mask) as T
+/**
+ * An object of any kind, fit to be shown. It must say its `apiVersion` and `kind`. Parts without a secret are
+ * shared, not copied.
+ */
+export function maskSecrets<T extends object>(object: T, mask: Mask = hide): T {
+  return hideWithin(object, {name: '', parent: '', isBootstrap: false}, mask) as T
+}
+
+function hideInReports(value: unknown, name: string): unknown {
+  if (typeof value === 'string') return REPORT_FIELD.test(name) ? maskText(value) : value
+  if (Array.isArray(value)) return mapItems(value, (item) => hideInReports(item, name))
+  return isRecord(value) ? mapFields(value, hideInReports) : value
+}
+
+/**
+ * Masks what controllers report in free text: the messages in a status, and an Event's own. An object without
+ * a secret is given back as it is. The result is for reading only: a list of conditions is patched whole, so a
+ * write that is made from it would put the mask over somebody else's text.
+ */
+export function maskReports<T extends object>(object: T): T {
+  return mapFields(object, (field, name) =>
+    name === 'status' || typeof field === 'string' ? hideInReports(field, name) : field,
+  ) as T
 }
 
 /** The changes between two versions of an object, fit to be shown. A secret goes from `***` to `*** (changed)`. */

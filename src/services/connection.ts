@@ -51,9 +51,10 @@ export function connectionText({context, endpoint}: ResolvedKubeconfig): string 
   return context ? `context "${context}" (${endpoint.server})` : endpoint.server
 }
 
-/** The flags that choose a cluster and an identity, so that a suggested command cannot land on another. Never the token. */
+/** The flags that choose a cluster and an identity, so that a suggested command cannot land on another. Never a token or a password. */
 export function kubectlFlagsOf(request: ConnectionRequest): string[] {
-  const {kubeconfig, context, cluster, user, server, as, asGroups = []} = request
+  const {kubeconfig, context, cluster, user, as, asGroups = []} = request
+  const server = request.server?.replace(/^(\w+:\/\/)?.*@/s, '$1')
   const chosen = Object.entries({
     ...{kubeconfig, context, cluster, user, server, as},
     'as-uid': request.asUid,
