@@ -1,6 +1,7 @@
 import {dirname} from 'node:path'
 import {Errors, run, settings} from '@oclif/core'
 import {Exit} from '../model/failure.js'
+import {listenForBrokenOutput} from './shared/broken-output.js'
 import {readCommandLine} from './shared/command-line.js'
 import {respell} from './shared/kubectl-spelling.js'
 import {type Manifest, readManifest} from './shared/manifest.js'
@@ -26,6 +27,8 @@ async function report(error: Error, argv: string[], manifest: Manifest): Promise
 
 export async function main(words: string[]): Promise<void> {
   settings.enableAutoTranspile = false
+  // For help and the version. A command listens for itself.
+  listenForBrokenOutput({onFailure: ({message}) => console.error(`error: ${message}`)})
   const root = dirname(import.meta.dirname)
   const manifest = readManifest(root)
   const plugin = new ManifestPlugin(root, manifest)

@@ -1,4 +1,5 @@
-import {Lane, Slots} from './slots.js'
+import pLimit, {type LimitFunction} from 'p-limit'
+import {Slots} from './slots.js'
 
 /** A probe takes up to 10 ms of our own time, so a first wave of this size uses a fifth of the timeout. */
 const TIMEOUT_MS_PER_FIRST_START = 50
@@ -26,7 +27,7 @@ export class Admission {
   private readonly toAsk: {readonly since: number; resume(): void}[] = []
   private readonly dialling = new Slots(...DIALLING, () => this.schedule())
   private readonly answering = new Slots(...ANSWERING, () => this.schedule())
-  private readonly tunnels = new Map<string, Lane>()
+  private readonly tunnels = new Map<string, LimitFunction>()
   private readonly firstWave: number
   private preparing = 0
   /** Set while the first wave is being gathered. */
@@ -57,9 +58,16 @@ export class Admission {
 
   /** The turn to open a tunnel. Each costs its infra cluster a connection, so each of those has a queue. */
   tunnel(infraServer: string): Promise<Release> {
-    const lane = this.tunnels.get(infraServer) ?? new Lane(...TUNNELLING)
-    this.tunnels.set(infraServer, lane)
-    return lane.enter()
+    const [most, longestHoldMs] = TUNNELLING
+    const limit = this.tunnels.get(infraServer) ?? pLimit(most)
+    this.tunnels.set(infraServer, limit)
+    return new Promise((enter) => {
+      const hold = (leave: Release): void => {
+        setTimeout(leave, longestHoldMs).unref()
+        enter(leave)
+      }
+      void limit(() => new Promise<void>(hold))
+    })
   }
 
   async handshake(): Promise<void> {

@@ -1,19 +1,32 @@
+import {conditionOf} from '../model/conditions.js'
 import {hasManagedKubeconfig, type Member, type MemberCondition} from '../model/kubesphere.js'
 import {type MergePatch, neededPatch} from '../model/merge-patch.js'
 import {timestamp} from '../model/object.js'
 import {expiresSoon} from './expiry.js'
-import {isAvailable, type Probed, type ProbeResult} from './result.js'
+import {CAUSES, type Cause, isAvailable, type Probed, type ProbeResult} from './result.js'
 
 const CERTIFICATE_CONDITION = 'KubeConfigCertExpiresInSevenDays'
 
-function readyCondition({cause, message}: ProbeResult): MemberCondition {
-  if (!cause || isAvailable(cause)) {
-    return {type: 'Ready', status: 'True', reason: 'Ready', message: 'Cluster is available now'}
-  }
-  const reason = cause.replace(/^(dns|tls)$|(?:^|-)(\w)/g, (_, acronym?: string, initial?: string) =>
+function reasonOf(cause: Cause): string {
+  return cause.replace(/^(dns|tls)$|(?:^|-)(\w)/g, (_, acronym?: string, initial?: string) =>
     (acronym ?? initial ?? '').toUpperCase(),
   )
-  return {type: 'Ready', status: 'False', reason, message}
+}
+
+function readyCondition({cause, message}: ProbeResult): MemberCondition {
+  return !cause || isAvailable(cause)
+    ? {type: 'Ready', status: 'True', reason: 'Ready', message: 'Cluster is available now'}
+    : {type: 'Ready', status: 'False', reason: reasonOf(cause), message}
+}
+
+/**
+ * KubeSphere's `Ready` also needs its own API server to answer, so only that answer lifts a False that it wrote.
+ * Nor is its False reworded as ours, which Kubernetes' word would lift in a later round.
+ */
+export function keepsNotReady(member: Member, {facts}: Probed): boolean {
+  const ready = conditionOf(member, 'Ready')
+  const isOurs = CAUSES.some((cause) => reasonOf(cause) === ready?.reason)
+  return ready?.status === 'False' && !isOurs && facts.kubeSphereVersion === undefined
 }
 
 function certificateCondition(expiry: Date, now: Date): MemberCondition {
@@ -43,9 +56,11 @@ function withCondition(
 }
 
 /** What a probe changes in a member's status, if anything. A fact that was not learned keeps its old value. */
-export function statusPatch(member: Member, {result, facts}: Probed, now: Date): MergePatch | undefined {
+export function statusPatch(member: Member, probed: Probed, now: Date): MergePatch | undefined {
+  const {result, facts} = probed
   if (result.status === 'unknown') return undefined
-  let conditions = withCondition(member.status?.conditions ?? [], readyCondition(result), now)
+  let conditions = member.status?.conditions ?? []
+  if (!keepsNotReady(member, probed)) conditions = withCondition(conditions, readyCondition(result), now)
   if (!hasManagedKubeconfig(member)) {
     conditions = facts.clientCertificateExpiry
       ? withCondition(conditions, certificateCondition(facts.clientCertificateExpiry, now), now)

@@ -21,6 +21,7 @@ const STATUS_OF = {
 } as const satisfies Record<string, Status>
 
 export type Cause = keyof typeof STATUS_OF
+export const CAUSES = Object.keys(STATUS_OF) as readonly Cause[]
 
 export const STAGES = ['dns', 'tcp', 'tls', 'readyz', 'credentials', 'version', 'nodes'] as const
 export type Stage = (typeof STAGES)[number]

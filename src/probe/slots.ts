@@ -27,22 +27,3 @@ export class Slots {
     return release
   }
 }
-
-/** Slots with a queue of their own. */
-export class Lane {
-  private readonly waiting: (() => void)[] = []
-  private readonly slots: Slots
-
-  constructor(limit: number, longestHoldMs: number) {
-    this.slots = new Slots(limit, longestHoldMs, () => this.waiting.shift()?.())
-  }
-
-  /** Gives the way to leave. */
-  enter(): Promise<() => void> {
-    return new Promise((resolve) => {
-      const start = (): void => resolve(this.slots.take())
-      if (this.slots.free > 0) start()
-      else this.waiting.push(start)
-    })
-  }
-}

@@ -3,7 +3,7 @@ import {isApiError} from '../kube/errors.js'
 import {explain, Failure} from '../model/failure.js'
 import {isSameConnection, type Member, Members} from '../model/kubesphere.js'
 import {isDeleting, keyOf} from '../model/object.js'
-import {statusPatch} from './member-status.js'
+import {keepsNotReady, statusPatch} from './member-status.js'
 import {isAvailable, isNetworkFailure, type Probed} from './result.js'
 
 const MOST_CONFLICTS = 5
@@ -11,6 +11,8 @@ const MOST_CONFLICTS = 5
 export interface Writes {
   /** The members whose status changed. */
   readonly written: readonly string[]
+  /** Those that Kubernetes would call ready, and whose `Ready` stays False as KubeSphere wrote it. */
+  readonly keptNotReady: readonly string[]
   readonly errors: readonly string[]
   /** Nothing was written, because the fault is more likely in our own network. */
   readonly isWithheld: boolean
@@ -40,7 +42,7 @@ export class StatusWriter {
     const results = members.map(({probed}) => probed.result)
     const lost = results.filter(isNetworkFailure).length
     if (isWholeRound && lost > 1 && results.every(({latencyMs}) => latencyMs === null)) {
-      return {written: [], errors: [], isWithheld: true}
+      return {written: [], keptNotReady: [], errors: [], isWithheld: true}
     }
     const written: string[] = []
     const errors: string[] = []
@@ -57,7 +59,10 @@ export class StatusWriter {
         }
       }),
     )
-    return {written: written.sort(), errors, isWithheld: false}
+    const keptNotReady = due
+      .filter(({member, probed}) => isAvailable(probed.result.cause) && keepsNotReady(member, probed))
+      .map(({member}) => member.metadata.name)
+    return {written: written.sort(), keptNotReady: keptNotReady.sort(), errors, isWithheld: false}
   }
 
   forget(member: Member): void {

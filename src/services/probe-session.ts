@@ -215,13 +215,17 @@ export class ProbeSession {
     signal: AbortSignal,
   ): Promise<Problem[]> {
     if (!this.writer) return []
-    const {written, errors, isWithheld} = await this.writer.write(probes, isWholeRound, signal)
+    const {written, keptNotReady, errors, isWithheld} = await this.writer.write(probes, isWholeRound, signal)
     if (written.length > 0) {
       this.listener.onNotice?.(
         `Updated the status of ${counted(written.length, 'member')}: ${someOf(written)}.`,
       )
     }
     const problems: Problem[] = errors.map((message) => ({message, exit: Exit.failed}))
+    if (keptNotReady.length > 0) {
+      const message = `KubeSphere's Ready=False stays on ${someOf(keptNotReady)}: Kubernetes answers there, but ks-apiserver does not.`
+      problems.push({message, exit: Exit.ok})
+    }
     if (isWithheld) {
       const message =
         'No status was written: no member could be reached, so the fault may be in the network here.'

@@ -1,4 +1,4 @@
-import {closeSync, createReadStream, fstatSync, openSync, writeFileSync} from 'node:fs'
+import {closeSync, createReadStream, fchmodSync, fstatSync, openSync, writeFileSync} from 'node:fs'
 import {BadInput, Failure} from '../model/failure.js'
 import {ExcessiveJson, parseJson} from '../model/json.js'
 import {LineSplitter} from '../model/lines.js'
@@ -9,6 +9,7 @@ import {type Observation, WATCH_STATES} from './entries.js'
 
 const FORMAT = 'kubectl-capk-trace'
 const VERSION = 1
+const OWNER_ONLY = 0o600
 const LONGEST_HEADER_BYTES = 4096
 const LONGEST_LINE_BYTES = 64 * 1024 * 1024
 
@@ -29,7 +30,10 @@ export class Recorder {
     startedAt: string,
   ) {
     try {
-      this.file = openSync(path, 'a', 0o600)
+      this.file = openSync(path, 'a', OWNER_ONLY)
+      // An empty file that was there already has a mode of its own. A pipe or a device keeps its.
+      const stats = fstatSync(this.file)
+      if (stats.isFile() && stats.size === 0) fchmodSync(this.file, OWNER_ONLY)
     } catch (error) {
       throw new BadInput(`Cannot record to ${path}: ${systemReason(error)}.`, 'Choose another file.')
     }

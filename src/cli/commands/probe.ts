@@ -101,6 +101,7 @@ Exits 0 if all are ready, 1 if any is down or degraded, and 3 if any is unknown 
       failureThreshold: flags['failure-threshold'],
     }
     this.runsUntilStopped = watch
+    this.runsWhileRead = watch && !request.writeStatus
     const service = await import('../../services/probe.js')
     // A request log would be drawn over.
     const live = new LiveResults(this.output, !isStructured(format) && !wait && !flags.verbose)

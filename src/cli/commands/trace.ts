@@ -100,7 +100,8 @@ export default class Trace extends CapkCommand {
     if (flags.record === '-')
       throw new BadInput('--record takes a file, not stdout.', 'For entries on stdout, use -o json.')
 
-    this.runsUntilStopped = true
+    this.runsUntilStopped = !flags['until-ready']
+    this.runsWhileRead = this.runsUntilStopped && flags.record === undefined
     const [{trace, replay}, {TraceView}] = await Promise.all([
       import('../../services/trace.js'),
       import('../../print/trace-view.js'),

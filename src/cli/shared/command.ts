@@ -2,10 +2,13 @@ import {Command} from '@oclif/core'
 import {childController} from '../../kube/abort.js'
 import {BadInput, Exit, type ExitCode, Failure, sentence} from '../../model/failure.js'
 import {Output} from '../../print/output.js'
+import {listenForBrokenOutput} from './broken-output.js'
 import {respell} from './kubectl-spelling.js'
 import {flagSuggestion} from './suggestions.js'
 
 const SIGNAL_EXITS = {SIGHUP: 129, SIGINT: 130, SIGTERM: 143} as const
+/** What a shell reports for a program that SIGPIPE ended. */
+const CLOSED_PIPE_EXIT = 141
 
 /** What oclif's parser throws. */
 function isUsageError(error: Error): boolean {
@@ -26,6 +29,9 @@ export abstract class CapkCommand extends Command {
   /** A run that only a signal ends, such as `--watch`, sets this, and then exits 0 on one. */
   protected runsUntilStopped = false
 
+  /** An endless run that only prints sets this, and then exits 0 when its reader has had enough. */
+  protected runsWhileRead = false
+
   protected abstract execute(): Promise<ExitCode>
 
   async run(): Promise<void> {
@@ -37,8 +43,7 @@ export abstract class CapkCommand extends Command {
       if (!this.signal.aborted) this.report(thrown instanceof Error ? thrown : new Error(String(thrown)))
     } finally {
       this.output.progress()
-      if (this.interruption !== undefined)
-        process.exitCode = this.runsUntilStopped ? Exit.ok : this.interruption
+      if (this.interruption !== undefined) process.exitCode = this.interruption
       this.stopping.abort()
     }
   }
@@ -49,10 +54,15 @@ export abstract class CapkCommand extends Command {
       this.stopping.abort()
     }
     // Once only: a second Ctrl-C finds no listener and ends the process at once.
-    for (const [name, exit] of Object.entries(SIGNAL_EXITS)) process.once(name, () => stop(exit))
-    for (const stream of [process.stdout, process.stderr]) {
-      stream.on('error', ({code}: NodeJS.ErrnoException) => stop(code === 'EPIPE' ? Exit.ok : Exit.failed))
-    }
+    for (const [name, exit] of Object.entries(SIGNAL_EXITS))
+      process.once(name, () => stop(this.runsUntilStopped ? Exit.ok : exit))
+    listenForBrokenOutput({
+      onClosed: () => stop(this.runsWhileRead ? Exit.ok : CLOSED_PIPE_EXIT),
+      onFailure: (failure) => {
+        stop(Exit.failed)
+        this.output.error(failure)
+      },
+    })
   }
 
   private report(error: Error): void {
