@@ -85,7 +85,7 @@ export class Execution {
     const {context} = this
     const verified = await concurrently(
       planned,
-      ({target}) => target,
+      ({target}) => target.object,
       async (step) =>
         step.unverified ? this.attempt(step, () => rehearse(context, step.target, step.live)) : step,
     )
@@ -95,7 +95,7 @@ export class Execution {
     }
     const written = await concurrently(
       verified,
-      ({target}) => target,
+      ({target}) => target.object,
       async (step) => {
         const done = isChange(step) ? await this.attempt(step, () => this.write(step)) : step
         this.note([done])

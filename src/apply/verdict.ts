@@ -8,10 +8,10 @@ import type {Context} from './context.js'
 import {isApplied} from './field-sets.js'
 import {identityOf, objectText} from './input/manifest.js'
 import {describeSet, type Inventory, PART_OF, type Place} from './inventory.js'
+import {Permissions} from './permissions.js'
 import {DroppedWebhooks, isProvenMember, planRemoval, type Removal} from './pruning.js'
 import {conflictsIn, evidentObstacle, isImmutable, refusalText} from './refusals.js'
 import {creation, refusal, rehearse} from './rehearsal.js'
-import {Rights} from './rights.js'
 import {boundRole} from './rules.js'
 import type {Step} from './step.js'
 import {asRefusal, type Survey} from './survey.js'
@@ -46,7 +46,7 @@ class Judge {
   readonly droppedWebhooks: DroppedWebhooks
   readonly removals: Removal[]
   private readonly targets: Map<string, ResolvedManifest>
-  private readonly rights: Rights
+  private readonly permissions: Permissions
   private readonly setNames = new Map<string, Promise<string>>()
 
   constructor(
@@ -55,7 +55,7 @@ class Judge {
     private readonly survey: Survey,
   ) {
     this.targets = new Map(targets.map((target) => [target.identity, target]))
-    this.rights = new Rights(context, this.targets)
+    this.permissions = new Permissions(context, this.targets)
     this.removals = survey.strays
       .filter(({object}) => isProvenMember(context, object))
       .map((member) => planRemoval(context, member, targets))
@@ -122,7 +122,7 @@ class Judge {
   private async tryInventory(inventory: Inventory, places: readonly Place[]): Promise<string | undefined> {
     const metadata = this.context.set.inventory
     const lacked = (verb: string): Promise<string | undefined> =>
-      this.rights.lackedOn(ConfigMaps, {metadata}, [verb])
+      this.permissions.lackedOn(ConfigMaps, {metadata}, [verb])
     if (this.created(namespaceIdentity(metadata.namespace))) return lacked('create')
     const mayNarrow = this.removals.some(({outcome}) => outcome === 'pruned')
     if (inventory.holds(places)) return mayNarrow ? lacked('patch') : undefined
@@ -176,7 +176,7 @@ class Judge {
     live: AnyObject | undefined,
     until: string,
   ): Promise<Step> {
-    const lacked = await this.rights.lackedToApply(target, !live)
+    const lacked = await this.permissions.lackedToApply(target, !live)
     if (lacked) return {target, live, outcome: 'failed', message: lacked}
     const finding = live ? {outcome: 'configured' as const} : creation(this.context, target)
     return {target, live, ...finding, unverified: true, message: `Unverified until ${until}.`}
@@ -202,7 +202,7 @@ export async function judge(
   const judgeOne = (target: ResolvedManifest): Promise<Step> =>
     court.step(target).finally(() => context.progress(`Checking: ${++judged} of ${targets.length}`))
   const [steps, removals, inventoryProblem] = await Promise.all([
-    concurrently(targets, (target) => target, judgeOne),
+    concurrently(targets, ({object}) => object, judgeOne),
     Promise.all(court.removals.map((removal) => court.removal(removal))),
     court.inventoryProblem(inventory, places),
   ])

@@ -1,7 +1,7 @@
 import {Failure} from '../model/failure.js'
 import type {ObjectKey} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
-import {type ApiRequest, type ApiServer, parseReply} from './api-server.js'
+import {type ApiServer, parseReply} from './api-server.js'
 
 const GRANT_MEMORY_MS = 60_000
 const DENIAL_MEMORY_MS = 2000
@@ -12,21 +12,10 @@ interface Right extends Partial<ObjectKey> {
   readonly subresource?: string
 }
 
-/** Sends one SelfSubjectAccessReview. Gives nothing where the reply does not say. */
-export async function reviewAccess(
-  server: ApiServer,
-  spec: object,
-  request: Pick<ApiRequest, 'doing' | 'signal'>,
-): Promise<boolean | undefined> {
-  const reply = await server.request({
-    ...request,
-    method: 'POST',
-    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-    headers: {'content-type': 'application/json'},
-    body: JSON.stringify({apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec}),
-    storesNothing: true,
-  })
-  return parseReply<{status?: {allowed?: boolean}}>(server, reply.text).status?.allowed
+/** A right on a URL that is no resource, such as `/metrics`. */
+interface PathRight {
+  readonly verb: string
+  readonly path: string
 }
 
 /** Asks a server what we may do. The widest question goes first, so a run over many objects asks few. */
@@ -36,14 +25,19 @@ export class Rights {
   constructor(private readonly server: ApiServer) {}
 
   /** Where the server will not say, the answer is yes, and the request itself will tell. */
-  async allows({namespace, name, ...right}: Right): Promise<boolean> {
-    if (await this.ask(right)) return true
-    if (namespace && (await this.ask({...right, namespace}))) return true
-    return name !== undefined && this.ask({...right, namespace, name})
+  async allows(right: Right | PathRight): Promise<boolean> {
+    if ('path' in right) return this.ask({nonResourceAttributes: right})
+    const {verb, resource, subresource, namespace, name} = right
+    const within = (scope: Partial<ObjectKey>): Promise<boolean> =>
+      this.ask({
+        resourceAttributes: {verb, group: resource.group, resource: resource.plural, subresource, ...scope},
+      })
+    if (await within({})) return true
+    if (namespace && (await within({namespace}))) return true
+    return name !== undefined && within({namespace, name})
   }
 
-  private ask({resource: {group, plural}, ...rest}: Right): Promise<boolean> {
-    const spec = {resourceAttributes: {group, resource: plural, ...rest}}
+  private ask(spec: object): Promise<boolean> {
     const question = JSON.stringify(spec)
     let answer = this.answers.get(question)
     if (!answer) {
@@ -60,7 +54,15 @@ export class Rights {
 
   private async review(spec: object): Promise<boolean> {
     try {
-      return (await reviewAccess(this.server, spec, {doing: 'review our rights'})) !== false
+      const reply = await this.server.request({
+        doing: 'review our rights',
+        method: 'POST',
+        path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+        headers: {'content-type': 'application/json'},
+        body: JSON.stringify({apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec}),
+        storesNothing: true,
+      })
+      return parseReply<{status?: {allowed?: boolean}}>(this.server, reply.text).status?.allowed !== false
     } catch (error) {
       if (error instanceof Failure) return true
       throw error

@@ -1,4 +1,4 @@
-import {reviewAccess} from '../kube/rights.js'
+import {unlessAborted} from '../kube/abort.js'
 import {Roles} from '../model/core.js'
 import {groupKindOf, RBAC_GROUP, ROLES} from '../model/group-kind.js'
 import {type KubeObject, keyOf} from '../model/object.js'
@@ -12,9 +12,7 @@ import type {ResolvedManifest} from './targets.js'
 const ClusterRoles: Resource = {...Roles, kind: 'ClusterRole', plural: 'clusterroles', namespaced: false}
 
 /** Asks the server for the rights that a dry run would have tested, where none is possible yet. */
-export class Rights {
-  private readonly answers = new Map<string, Promise<boolean>>()
-
+export class Permissions {
   constructor(
     private readonly context: Context,
     private readonly targets: ReadonlyMap<string, ResolvedManifest>,
@@ -70,24 +68,10 @@ export class Rights {
     )
   }
 
-  /** The question without a name comes first, since its answer serves every object of the kind. */
-  private async may(right: Right): Promise<boolean> {
-    return (await this.ask({...right, name: undefined})) || (right.name !== undefined && this.ask(right))
-  }
-
-  private ask({verb, group, resource: full = '', name, namespace, path}: Right): Promise<boolean> {
-    const [resource, subresource] = full.split('/')
-    const spec = path
-      ? {nonResourceAttributes: {verb, path}}
-      : {resourceAttributes: {verb, group, resource, subresource, name, namespace}}
-    const question = JSON.stringify(spec)
+  private may({group = '', resource = '', path, ...right}: Right): Promise<boolean> {
     const {client, signal} = this.context
-    const answer =
-      this.answers.get(question) ??
-      reviewAccess(client.server, spec, {doing: 'check your rights', signal}).then(
-        (isAllowed) => isAllowed === true,
-      )
-    this.answers.set(question, answer)
-    return answer
+    const [plural = '', subresource] = resource.split('/')
+    const question = path ? {verb: right.verb, path} : {...right, resource: {group, plural}, subresource}
+    return unlessAborted(client.rights.allows(question), signal)
   }
 }
