@@ -126,6 +126,14 @@ export class PassView implements Observer {
     return this.cache.infraNamespace(infra, ownNamespace)
   }
 
+  async infraServer(infra: InfraRef): Promise<Known<string | undefined>> {
+    if (!infra.secret) return present(undefined)
+    return this.cache.registry.client(infra).then(({server}) => {
+      const {origin, pathname} = new URL(server.endpoint.server)
+      return present(origin + pathname.replace(/\/$/, ''))
+    }, asUnknown)
+  }
+
   statusFields(resource: Resource): Promise<Known<ReadonlySet<string>>> {
     return this.cache.registry.management.schemas.statusFieldsOf(resource).then(present, asUnknown)
   }

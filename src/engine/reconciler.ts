@@ -21,6 +21,8 @@ export interface Observer extends Reader {
   ): Promise<Known<readonly T[]>>
   /** Reads, live, an object of any provider's kind that `holder` refers to. */
   getReferred(holder: KubeObject, reference: ContractReference): Promise<Seen<KubeObject>>
+  /** The address that an infra cluster's kubeconfig names. The management cluster's own varies with who asks, so it gives none. */
+  infraServer(infra: InfraRef): Promise<Known<string | undefined>>
   /** The fields that the installed CRD lets a status hold. */
   statusFields(resource: Resource): Promise<Known<ReadonlySet<string>>>
   checkBootstrap(

@@ -1,6 +1,6 @@
 import {type ClusterRef, canonicalRef, clusterText, MANAGEMENT} from './cluster-ref.js'
 import {type MergePatch, neededPatch} from './merge-patch.js'
-import {hasFinalizer, type KubeObject, keyOf, keyText, type ObjectKey} from './object.js'
+import {hasFinalizer, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from './object.js'
 import {qualifiedName, type Resource} from './resource.js'
 import type {Sensitive} from './sensitive.js'
 
@@ -109,17 +109,23 @@ export function addFinalizer(resource: Resource, seen: KubeObject, finalizer: st
   )
 }
 
-/** Makes one write of the first two actions, where they patch different parts of the same object. */
+function joined(first: MergePatch, second: MergePatch): MergePatch {
+  const parts = Object.entries(second).map(([key, value]) => {
+    const earlier = first[key]
+    return [key, isRecord(earlier) && isRecord(value) ? joined(earlier, value) : value]
+  })
+  return {...first, ...Object.fromEntries(parts)}
+}
+
+/** Makes one write of the patches of one object that open a plan. */
 export function withOpeningPatchesJoined(actions: readonly Action[]): readonly Action[] {
   const [first, second, ...rest] = actions
   if (first?.verb !== 'patch' || second?.verb !== 'patch' || first.seen !== second.seen) return actions
-  const areApart = Object.keys(second.patch).every((part) => !(part in first.patch))
-  if (!areApart || first.subresource !== second.subresource || [first, second].some(cannotBeUndone))
-    return actions
-  return [
-    {...first, patch: {...first.patch, ...second.patch}, why: `${first.why}, and ${second.why}`},
+  if (first.subresource !== second.subresource || [first, second].some(cannotBeUndone)) return actions
+  return withOpeningPatchesJoined([
+    {...first, patch: joined(first.patch, second.patch), why: `${first.why}, and ${second.why}`},
     ...rest,
-  ]
+  ])
 }
 
 export function releaseFinalizer(

@@ -4,6 +4,12 @@
 /** `<namespace>/<Cluster name>`, on a Service or user data. The cluster label cannot tell tenants apart. */
 export const OWNER_ANNOTATION = 'capk.cluster.x-k8s.io/owner.v1'
 
+/** JSON, on a KubevirtMachine: where its VM is. A VM's absence from any other place proves nothing. */
+export const VM_LOCATION_ANNOTATION = 'capk.cluster.x-k8s.io/vm-location.v1'
+
+/** The same on a KubevirtCluster, for its Service. */
+export const SERVICE_LOCATION_ANNOTATION = 'capk.cluster.x-k8s.io/service-location.v1'
+
 /** `<name>=<uid>,…`, on a MachinePool: Nodes that have left its references but are not yet deleted. */
 export const RETIRED_NODES_ANNOTATION = 'capk.cluster.x-k8s.io/retired-nodes.v1'
 

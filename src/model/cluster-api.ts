@@ -1,5 +1,5 @@
 import {type Condition, isTrue} from './conditions.js'
-import type {Node, ObjectReference} from './core.js'
+import type {Node, ObjectReference, Taint} from './core.js'
 import {type AnyObject, groupOf, type KubeObject, ownerOf} from './object.js'
 import {defineResource, type Resource, slim} from './resource.js'
 
@@ -47,11 +47,17 @@ export interface Cluster extends KubeObject {
   readonly status?: VersionedStatus
 }
 
+export interface MachineTaint extends Taint {
+  /** `Always` is kept up; `OnInitialization` is added once. */
+  readonly propagation?: string
+}
+
 export interface Machine extends KubeObject {
   readonly spec: {
     readonly clusterName: string
     readonly version?: string
     readonly providerID?: string
+    readonly taints?: readonly MachineTaint[]
     readonly bootstrap?: {readonly dataSecretName?: string; readonly configRef?: ContractReference}
     readonly infrastructureRef?: ContractReference
   }

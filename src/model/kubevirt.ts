@@ -13,6 +13,7 @@ export interface Volume {
   readonly name: string
   readonly dataVolume?: {readonly name: string}
   readonly persistentVolumeClaim?: {readonly claimName: string}
+  readonly cloudInitNoCloud?: object
   readonly cloudInitConfigDrive?: {readonly secretRef?: {readonly name?: string}}
 }
 
@@ -51,7 +52,12 @@ export interface VirtualMachineInstance extends KubeObject {
     readonly nodeName?: string
     readonly evacuationNodeName?: string
     readonly conditions?: readonly Condition[]
-    readonly interfaces?: readonly {readonly ipAddress?: string; readonly ipAddresses?: readonly string[]}[]
+    readonly interfaces?: readonly {
+      /** The VM's network. An interface without one is the guest's own, which its agent reports. */
+      readonly name?: string
+      readonly ipAddress?: string
+      readonly ipAddresses?: readonly string[]
+    }[]
   }
 }
 

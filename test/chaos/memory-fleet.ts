@@ -162,7 +162,7 @@ export class MemoryFleet {
     const running = {
       phase: 'Running',
       conditions: [True('Ready'), True('LiveMigratable')],
-      interfaces: [{ipAddress: '127.0.1.1'}],
+      interfaces: [{name: 'default', ipAddress: '127.0.1.1'}],
     }
     const schedule = () =>
       world.put(WORKLOAD, Pods, {metadata: {namespace: 'apps', name: 'web', uid: `pod-${++this.pods}`}})

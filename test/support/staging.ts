@@ -121,7 +121,7 @@ export function runningInstance(namespace: string, name: string, address = '127.
     status: {
       phase: 'Running',
       conditions: ['Ready', 'LiveMigratable'].map((type) => ({type, status: 'True'})),
-      interfaces: [{ipAddress: address, ipAddresses: [address]}],
+      interfaces: [{name: 'default', ipAddress: address, ipAddresses: [address]}],
       ...status,
     },
   }

@@ -47,7 +47,7 @@ function waitAfter(change, held = {}) {
     instance: {
       metadata: metadata(),
       spec: {},
-      status: {conditions: ready(), interfaces: [{ipAddress: '127.0.0.9'}]},
+      status: {conditions: ready(), interfaces: [{name: 'default', ipAddress: '127.0.0.9'}]},
     },
     node: {metadata: {name: 'w'}, spec: {providerID}, status: {conditions: ready()}},
   }

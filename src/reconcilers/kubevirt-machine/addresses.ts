@@ -12,7 +12,9 @@ function distinctAndUsable(addresses: readonly Address[]): Address[] {
 /** The machine's addresses: the recorded ones, if they differ only by order or by entries of no use. */
 export function addressesOf(machine: KubevirtMachine, instance: VirtualMachineInstance): readonly Address[] {
   const {name} = machine.metadata
-  const ips = (instance.status?.interfaces ?? []).flatMap(({ipAddress, ipAddresses = []}) =>
+  // The guest's own interfaces, such as a CNI's, hold addresses that do not lead to the machine.
+  const networks = instance.status?.interfaces?.filter((each) => each.name) ?? []
+  const ips = networks.flatMap(({ipAddress, ipAddresses = []}) =>
     ipAddress && !ipAddresses.includes(ipAddress) ? [ipAddress, ...ipAddresses] : ipAddresses,
   )
   const wanted = distinctAndUsable([

@@ -150,7 +150,7 @@ function machineObjects(cluster, number, set) {
       status: {
         phase: 'Running',
         nodeName: `host-${at % 97}`,
-        interfaces: [{ipAddress: address}],
+        interfaces: [{name: 'default', ipAddress: address}],
         conditions: running,
       },
     },

@@ -227,11 +227,12 @@ describe('the VM', () => {
 describe('addresses', () => {
   const ips = (world: World) => statusOf(world).addresses.map(({type, address}) => `${type} ${address}`)
 
-  it('leave out link-local and repeated entries, and include a lone ipAddress', async () => {
+  it('leave out link-local, repeated and nameless entries, and include a lone ipAddress', async () => {
     const interfaces = [
-      {ipAddress: '127.0.1.1', ipAddresses: ['127.0.1.1', 'fe80::1', '169.254.0.1']},
-      {ipAddress: '127.0.1.2'},
-      {ipAddresses: ['127.0.1.1']},
+      {name: 'a', ipAddress: '127.0.1.1', ipAddresses: ['127.0.1.1', 'fe80::1', '169.254.0.1']},
+      {name: 'b', ipAddress: '127.0.1.2'},
+      {name: 'c', ipAddresses: ['127.0.1.1']},
+      {interfaceName: 'kube-ipvs0', ipAddress: '127.96.0.1'},
     ]
     const world = (await booted()).change(VirtualMachineInstances, {status: {interfaces}})
     await world.settle(kubevirtMachine)

@@ -78,7 +78,7 @@ const SUBJECTS = [
       change(VirtualMachines, {metadata: {labels: null}}),
       change(VirtualMachineInstances, {status: {evacuationNodeName: 'host'}}),
       change(VirtualMachineInstances, {status: {evacuationNodeName: 'host', conditions: [False('Ready')]}}),
-      change(VirtualMachineInstances, {status: {interfaces: [{ipAddress: '127.0.1.9'}]}}),
+      change(VirtualMachineInstances, {status: {interfaces: [{name: 'default', ipAddress: '127.0.1.9'}]}}),
       change(Nodes, null),
       put(WORKLOAD, Pods, {metadata: {namespace: 'apps', name: 'web'}}),
       (world: World) => Object.assign(world, {bootstrap: {is: 'unfinished', message: 'Not yet.'}}),

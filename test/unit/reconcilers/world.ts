@@ -136,6 +136,8 @@ export class World {
       this.see(cluster, resource, resource.kind, () => present(this.all(resource))),
     infraNamespace: async (infra, own) =>
       this.see(infra, {kind: 'Namespace'}, 'namespace', () => present(infra.secret ? 'vms' : own)),
+    infraServer: async (infra) =>
+      this.see(infra, {kind: 'Namespace'}, 'server', () => present(infra.secret && 'https://localhost:6443')),
     getReferred: async () => this.referred,
     statusFields: async () => present(new Set(this.shape === 'new' ? ['initialization', 'capacity'] : [])),
     checkBootstrap: async () => {
@@ -224,7 +226,7 @@ export async function bootedMachine(reconciler, world = newMachine()) {
       status: {
         phase: 'Running',
         conditions: [True('Ready'), True('LiveMigratable')],
-        interfaces: [{ipAddress: '127.0.1.1', ipAddresses: ['127.0.1.1']}],
+        interfaces: [{name: 'default', ipAddress: '127.0.1.1', ipAddresses: ['127.0.1.1']}],
       },
     })
     .put(WORKLOAD, Nodes, node('w-0'))
