@@ -150,7 +150,7 @@ export class Execution {
     try {
       return await this.patiently(target.resource, work, mayLag)
     } catch (error) {
-      return {target, live, ...refusal(this.context, target, expected(error, this.context))}
+      return {target, live, ...refusal(this.context, target, expected(error, this.context), live)}
     }
   }
 

@@ -1,4 +1,5 @@
 import {ApiError, isApiError} from '../kube/errors.js'
+import {IMMUTABLE} from '../kube/masked-status.js'
 import {type Failure, sentence} from '../model/failure.js'
 import {fieldAt, recordsIn, textsIn} from '../model/fields.js'
 import {CRD, groupKindOf} from '../model/group-kind.js'
@@ -9,7 +10,6 @@ import {boundRole} from './rules.js'
 
 const LONGEST_MESSAGE = 600
 const SHORTEST_SECRET = 4
-const IMMUTABLE = /immutable|cannot change|may not (?:be )?change|updates to .* are forbidden/i
 const RECREATE = 'That cannot change in place: delete the object first, or keep the old value.'
 
 export interface Conflict {
@@ -41,14 +41,15 @@ export function isImmutable(error: unknown): boolean {
   return isApiError(error, 'invalid') && IMMUTABLE.test(error.message)
 }
 
-/** Servers and webhooks quote what they refuse. */
-function withoutSecrets(message: string, object: AnyObject): string {
+/** Servers and webhooks quote what they refuse, and what they hold in its place. */
+function withoutSecrets(message: string, objects: readonly AnyObject[]): string {
   const secrets: string[] = []
   const collect = (secret: string): string => {
     secrets.push(secret, Buffer.from(secret, 'base64').toString())
     return secret
   }
-  maskSecrets({...object, metadata: {...object.metadata, annotations: undefined}}, collect)
+  for (const object of objects)
+    maskSecrets({...object, metadata: {...object.metadata, annotations: undefined}}, collect)
   return secrets
     .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)])
     .filter((secret) => secret.length >= SHORTEST_SECRET)
@@ -57,21 +58,18 @@ function withoutSecrets(message: string, object: AnyObject): string {
 }
 
 /** The server's reason, without the object's name, its secrets, or a dump of a whole structure. */
-export function refusalText(error: Failure, object: AnyObject): string {
+export function refusalText(error: Failure, object: AnyObject, live?: AnyObject): string {
   const {message = error.message, details} = error instanceof ApiError ? error.status : {}
-  const causes = (isApiError(error, 'invalid') ? (details?.causes ?? []) : [])
-    .map(({field, message = ''}) => [
-      field,
-      message.replace(/^Invalid value: (?:[\w.*&]*[[{]).*[\]}]: /s, ''),
-    ])
-    .map((parts) => parts.filter(Boolean).join(': '))
+  const causes = (isApiError(error, 'invalid') ? (details?.causes ?? []) : []).map(({field, message}) =>
+    [field, message].filter(Boolean).join(': '),
+  )
   const reason =
     causes.join('; ') ||
     message
       .replace(/^.*? is forbidden: /, 'Forbidden: ')
       .replace(/^failed to create typed patch object \(.*?\): /, '')
       .replace(/, got &.*/g, '')
-  const safe = withoutSecrets(reason, object).replace(/\s+/g, ' ')
+  const safe = withoutSecrets(reason, live ? [object, live] : [object]).replace(/\s+/g, ' ')
   const brief = sentence(safe.length > LONGEST_MESSAGE ? `${safe.slice(0, LONGEST_MESSAGE)}…` : safe)
   return isImmutable(error) ? `${brief} ${RECREATE}` : brief
 }

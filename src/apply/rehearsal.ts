@@ -63,9 +63,14 @@ function isAllowed({forceConflicts, adopt, takeFromSets}: Context, {manager, fie
 }
 
 /** A request's failure as the finding about its object. */
-export function refusal(context: Context, {object}: ResolvedManifest, error: Failure): Finding {
+export function refusal(
+  context: Context,
+  {object}: ResolvedManifest,
+  error: Failure,
+  live?: AnyObject,
+): Finding {
   const conflicts = conflictsIn(error).filter((conflict) => !isAllowed(context, conflict))
-  if (conflicts.length === 0) return {outcome: 'failed', message: refusalText(error, object)}
+  if (conflicts.length === 0) return {outcome: 'failed', message: refusalText(error, object, live)}
   const remedy = conflicts.every(({manager}) => isInstaller(manager))
     ? '--adopt takes over that install.'
     : 'Leave such fields out of the input, or take them with --force-conflicts.'

@@ -92,7 +92,7 @@ class Judge {
       const until = this.excuse(target, error)
       return until
         ? this.unverified(target, live, until)
-        : {target, live, ...refusal(context, target, asRefusal(error))}
+        : {target, live, ...refusal(context, target, asRefusal(error), live)}
     }
   }
 

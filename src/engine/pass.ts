@@ -4,6 +4,7 @@ import {MANAGEMENT} from '../model/cluster-ref.js'
 import {explain, sentence} from '../model/failure.js'
 import type {KubeObject} from '../model/object.js'
 import {cannotSee, failed, type Next, settled, waiting} from '../model/plan.js'
+import {maskText} from '../model/secret-text.js'
 import type {Executor} from './executor.js'
 import {Barred} from './guard.js'
 import type {PassView} from './pass-view.js'
@@ -63,20 +64,24 @@ export class Pass {
 
   /** Never throws: one broken object must not stop the others. */
   async run(): Promise<PassResult> {
-    const {job, writes} = this
+    const verdict = await this.converge()
+    // Facts stay unmasked, since writes are made from them. What a plan quotes of them is masked here.
+    return {job: this.job, verdict: {...verdict, message: maskText(verdict.message)}, writes: this.writes}
+  }
+
+  private async converge(): Promise<Verdict> {
     try {
       for (let idleRounds = 0; idleRounds < MOST_IDLE_ROUNDS; ) {
         const achieved = this.done.size
         const verdict = await this.round()
-        if (verdict) return {job, verdict, writes}
+        if (verdict) return verdict
         if (this.done.size === achieved) idleRounds++
       }
       const message =
         'Its objects change as fast as they are written. Look for another writer with `kubectl capk trace`.'
-      return {job, verdict: failed('NotConverging', message), writes}
+      return failed('NotConverging', message)
     } catch (error) {
-      const verdict: Verdict = error instanceof Barred ? error.standing : failed('Error', explain(error))
-      return {job, verdict, writes}
+      return error instanceof Barred ? error.standing : failed('Error', explain(error))
     }
   }
 

@@ -1,8 +1,10 @@
 import {explain, Failure, sentence} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
+import {maskText} from '../model/secret-text.js'
 import {type Unknown, unknown} from '../model/seen.js'
 import {listOf, number, shaped, text} from '../model/shape.js'
 import {capitalized} from '../model/text.js'
+import {maskStatus} from './masked-status.js'
 
 /** The body of a Kubernetes error, and of an ERROR event in a watch. */
 export interface Status {
@@ -113,9 +115,9 @@ const LONGEST_STATUS = 2 ** 20
 export function parseStatus(body: string): Status {
   try {
     const parsed: unknown = JSON.parse(body.slice(0, LONGEST_STATUS))
-    if (isRecord(parsed) && parsed.kind === 'Status' && isStatus(parsed)) return parsed
+    if (isRecord(parsed) && parsed.kind === 'Status' && isStatus(parsed)) return maskStatus(parsed)
   } catch {
-    return {message: body.trim().slice(0, LONGEST_QUOTE)}
+    return {message: maskText(body.slice(0, LONGEST_STATUS).trim()).slice(0, LONGEST_QUOTE)}
   }
   return {}
 }

@@ -1,3 +1,4 @@
+import pLimit, {type LimitFunction} from 'p-limit'
 import {systemClock} from './clock.js'
 
 export interface Load {
@@ -12,9 +13,8 @@ export const DEFAULT_CONCURRENCY = 16
 /** Bounds the load on one server. A 429 halves the requests at once, and successes win them back. */
 export class Throttle {
   private readonly ceiling: number
-  private readonly waiting = new Set<() => void>()
+  private readonly limit: LimitFunction
   private allowed: number
-  private running = 0
   private pausedUntil = 0
   /** When the rate limit's bucket is full again. */
   private refilledAt = 0
@@ -22,44 +22,34 @@ export class Throttle {
   constructor(private readonly load: Load) {
     this.ceiling = load.concurrency ?? DEFAULT_CONCURRENCY
     this.allowed = this.ceiling
+    this.limit = pLimit(this.ceiling)
   }
 
   get isBusy(): boolean {
-    return this.running > 0
+    return this.limit.activeCount + this.limit.pendingCount > 0
   }
 
-  async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    await new Promise<void>((start) => {
-      this.waiting.add(start)
-      this.admit()
-    })
-    try {
+  run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    return this.limit(async () => {
       const delayMs = Math.max(this.takeToken(), this.pausedUntil - performance.now())
       if (delayMs > 0) await systemClock.sleep(delayMs, signal)
       signal.throwIfAborted()
       const result = await work()
-      this.allowed = Math.min(this.ceiling, this.allowed + 1 / this.allowed)
+      if (this.allowed < this.ceiling) this.allow(this.allowed + 1 / this.allowed)
       return result
-    } finally {
-      this.running--
-      this.admit()
-    }
+    })
   }
 
   slowDown(pauseMs: number): void {
     const now = performance.now()
     // The requests that were under way together count as one refusal.
-    if (now >= this.pausedUntil) this.allowed = Math.max(1, this.allowed / 2)
+    if (now >= this.pausedUntil) this.allow(this.allowed / 2)
     this.pausedUntil = Math.max(this.pausedUntil, now + pauseMs)
   }
 
-  private admit(): void {
-    for (const start of this.waiting) {
-      if (this.running + 1 > this.allowed) return
-      this.waiting.delete(start)
-      this.running++
-      start()
-    }
+  private allow(requests: number): void {
+    this.allowed = Math.min(this.ceiling, Math.max(1, requests))
+    this.limit.concurrency = Math.floor(this.allowed)
   }
 
   private takeToken(): number {

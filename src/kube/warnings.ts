@@ -1,5 +1,6 @@
 import type {ObjectKey} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
+import {maskText} from '../model/secret-text.js'
 
 /** The kind, and perhaps the one object, that a request is about. */
 export interface RequestSubject {
@@ -15,6 +16,6 @@ export function parseWarnings(header: string): string[] {
     .toString()
     .matchAll(/(?:^|,) *(\d{3}) [^ ]+ "((?:[^"\\]|\\.)*)"/g)
   return [...entries].flatMap(([, code, text]) =>
-    code === '299' && text ? text.replace(/\\(.)/g, '$1') : [],
+    code === '299' && text ? maskText(text.replace(/\\(.)/g, '$1')) : [],
   )
 }

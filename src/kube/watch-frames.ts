@@ -3,6 +3,7 @@ import {LineSplitter} from '../model/lines.js'
 import {type AnyObject, isRecord} from '../model/object.js'
 import {isStatus, NetworkError, type Status} from './errors.js'
 import {type Limits, MAX_WATCH_LINE_BYTES, parseWithin, pastLimit} from './limits.js'
+import {maskStatus} from './masked-status.js'
 
 export type WatchFrame = {readonly size: number} & (
   | {readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: AnyObject}
@@ -18,12 +19,11 @@ function parseFrame(line: string, limits: Limits): WatchFrame {
   const frame = parseWithin(limits, line)
   if (isRecord(frame) && isRecord(frame.object)) {
     const {type, object} = frame
+    if (type === 'ERROR' && isStatus(object)) return {type, object: maskStatus(object), size: line.length}
     const isEvent =
-      type === 'ERROR'
-        ? isStatus(object)
-        : OBJECT_FRAMES.includes(type) &&
-          isRecord(object.metadata) &&
-          typeof (object.metadata.resourceVersion ?? '') === 'string'
+      OBJECT_FRAMES.includes(type) &&
+      isRecord(object.metadata) &&
+      typeof (object.metadata.resourceVersion ?? '') === 'string'
     if (isEvent) return {type, object, size: line.length} as WatchFrame
   }
   throw new NetworkError('malformed', 'it sent a line that is not a watch event')

@@ -1,5 +1,6 @@
 import {sameJson} from './merge-patch.js'
 import {type KubeObject, timestamp} from './object.js'
+import {maskText} from './secret-text.js'
 
 export type Severity = 'Error' | 'Warning' | 'Info'
 
@@ -91,12 +92,15 @@ export function setConditions(
   const outdated = [...byType.values()].filter(
     ({reason, message}) => shape === 'new' && (!reason || message === undefined),
   )
-  const changes: readonly ConditionUpdate[] = [...outdated, ...updates]
+  // Only our own words are masked: the rest of the list is written back as its authors wrote it.
+  const ours = updates.map((update) => ({...update, message: update.message && maskText(update.message)}))
+  const changes: readonly ConditionUpdate[] = [...outdated, ...ours]
   for (const update of changes) {
     const before = byType.get(update.type)
     const wanted = inShape(update, shape, owner.metadata.generation)
     const isSameState = before?.status === wanted.status && before.reason === wanted.reason
-    const saysEnough = isSameState && before.message?.includes(update.gist ?? wanted.message ?? '')
+    const gist = maskText(update.gist ?? wanted.message ?? '')
+    const saysEnough = isSameState && before.message !== undefined && maskText(before.message).includes(gist)
     const after = saysEnough ? {...wanted, message: before.message} : wanted
     const since = before && !hasMoved(before, after, shape) ? before.lastTransitionTime : undefined
     byType.set(update.type, {...after, lastTransitionTime: since ?? timestamp(now)})

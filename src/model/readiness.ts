@@ -2,6 +2,7 @@ import {type Condition, conditionOf, type HasConditions, isTrue} from './conditi
 import {fieldAt, recordsIn, textAt} from './fields.js'
 import {CRD, groupKindOf} from './group-kind.js'
 import {type AnyObject, isDeleting} from './object.js'
+import {maskText} from './secret-text.js'
 
 /** kstatus's words. */
 export interface Readiness {
@@ -15,7 +16,7 @@ const CURRENT: Readiness = {status: 'Current', message: ''}
 const inProgress = (message: string): Readiness => ({status: 'InProgress', message})
 const failed = (message: string): Readiness => ({status: 'Failed', message})
 const told = ({type, status, reason, message}: Condition): string =>
-  [reason, message].filter(Boolean).join(': ') || `${type} is ${status}`
+  maskText([reason, message].filter(Boolean).join(': ')) || `${type} is ${status}`
 
 function countAt(object: AnyObject, part: 'spec' | 'status', field: string, fallback = 0): number {
   const count = fieldAt(object, part, field)
