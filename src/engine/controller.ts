@@ -35,6 +35,8 @@ export class Controller {
   private readonly queue: WorkQueue<Job>
   private readonly executor: Executor
   private readonly overlay?: Overlay
+  /** Plans store times, and compare them with those that others stored, so our own clock must have no say. */
+  private readonly serverClock: Clock
   private readonly stopListening?: () => void
   /** For each running job, the changes that came meanwhile. Most are echoes of its own writes. */
   private readonly heardWhileRunning = new Map<string, ObservedChange[]>()
@@ -49,6 +51,7 @@ export class Controller {
   ) {
     const {follows, laneOf, clock, onIdle, monitor, workersPerLane = DEFAULT_CONCURRENCY} = options
     this.overlay = options.dryRun ? new Overlay() : undefined
+    this.serverClock = {...systemClock, now: () => cache.registry.management.server.time ?? systemClock.now()}
     this.queue = new WorkQueue({
       idOf: jobId,
       laneOf,
@@ -60,7 +63,12 @@ export class Controller {
       isSharedPartBusy: () => cache.registry.management.server.isBusy,
     })
     const onWritten = follows ? () => {} : (change: ObservedChange) => this.wake(change)
-    this.executor = new Executor(cache, {...options, overlay: this.overlay, onWritten})
+    this.executor = new Executor(cache, {
+      ...options,
+      clock: this.serverClock,
+      overlay: this.overlay,
+      onWritten,
+    })
     if (follows) {
       this.stopListening = cache.listen({
         onChange: (change) => this.wake(change),
@@ -104,7 +112,7 @@ export class Controller {
   }
 
   private async work(job: Job): Promise<void> {
-    const {guard, signal, clock = systemClock} = this.options
+    const {guard, signal} = this.options
     const id = jobId(job)
     const isSelected = await this.options.isSelected(job).catch(() => false)
     if (!isSelected) return this.options.onDone(job)
@@ -123,7 +131,7 @@ export class Controller {
     const result =
       standing.is === 'barred'
         ? {job, verdict: standing, writes: []}
-        : await new Pass(job, view, this.executor, clock).run()
+        : await new Pass(job, view, this.executor, this.serverClock).run()
     this.heardWhileRunning.delete(id)
 
     if (result.verdict.is === 'barred') this.barred.set(id, job)
@@ -137,7 +145,10 @@ export class Controller {
   /** Sets a timer only where no event will tell that it is time to look again. */
   private schedule(job: Job, verdict: Verdict, view: PassView): void {
     const id = jobId(job)
-    const isUnsettled = verdict.is === 'waiting' || (verdict.is === 'failed' && !verdict.isFinal)
+    const isUnsettled =
+      verdict.is === 'waiting' ||
+      (verdict.is === 'failed' && !verdict.isFinal) ||
+      verdict.recheckMs !== undefined
     if (this.unsettled.get(id) !== verdict.reason) this.queue.forget(job)
     if (isUnsettled) this.unsettled.set(id, verdict.reason)
     else this.unsettled.delete(id)

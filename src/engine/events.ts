@@ -10,6 +10,7 @@ const REASONS: Partial<Record<Action['verb'], string>> = {
   create: 'Created',
   delete: 'Deleted',
   evict: 'Evicted',
+  restart: 'Restarted',
 }
 const LONGEST_NAME_PREFIX = 200
 

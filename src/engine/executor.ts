@@ -2,11 +2,13 @@ import {childController} from '../kube/abort.js'
 import type {WriteOptions} from '../kube/client.js'
 import {type Clock, systemClock} from '../kube/clock.js'
 import {ApiError, isApiError} from '../kube/errors.js'
+import {restartVm} from '../kube/restart-vm.js'
 import {type Action, type Outcome, refId} from '../model/action.js'
 import {explain, Failure} from '../model/failure.js'
+import {VirtualMachineRequests} from '../model/kubevirt.js'
 import {applyMergePatch} from '../model/merge-patch.js'
 import {type KubeObject, keyText} from '../model/object.js'
-import {qualifiedName} from '../model/resource.js'
+import {qualifiedName, type Resource} from '../model/resource.js'
 import {seenIf} from '../model/seen.js'
 import {keyPair} from '../ssh/key-pair.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
@@ -62,7 +64,7 @@ export class Executor {
       } catch (error) {
         this.options.signal.throwIfAborted()
         this.standingOf(batch.job)
-        if (!(error instanceof Failure)) throw error
+        if (!(error instanceof Failure) || error instanceof Barred) throw error
         // Also after a failure: a write whose reply was lost may have happened.
         batch.view.doubt(action)
         if (isOutdated(action, error)) {
@@ -75,6 +77,8 @@ export class Executor {
         if (outcome.is === 'failed') break
       }
     }
+    // The next step must not rest on what was read before this one: others may have acted on the same facts.
+    if (actions.some(({disruption}) => disruption)) batch.view.doubtAll()
     return true
   }
 
@@ -97,33 +101,43 @@ export class Executor {
       view.doubtAll()
       return undefined
     }
-    if (answer !== 'go') setAside(({isDisruptive}) => isDisruptive, answer)
+    if (answer !== 'go') {
+      const {instead = [], ...objection} = answer
+      setAside(({isDisruptive}) => isDisruptive, objection)
+      admitted = [...admitted, ...instead]
+    }
     const forbidden = await this.firstForbidden(admitted)
     if (forbidden) onOutcome(forbidden)
     return forbidden ? [] : admitted
   }
 
-  private standingOf({reconciler}: Job): {is: 'clear' | 'limited'; term?: AbortSignal} {
-    const standing = this.options.guard.standing(reconciler)
+  /** Throws `Barred` where the job may not write at all, or may not make this write now. */
+  private standingOf({reconciler}: Job, write?: Action): {is: 'clear' | 'limited'; term?: AbortSignal} {
+    const standing = this.options.guard.standing(reconciler, write && !this.options.overlay)
     if (standing.is === 'barred') throw new Barred(standing)
+    if (standing.is === 'limited' && write && !write.isSafeBesideRival) {
+      const message = 'A rival controller came to life during the pass.'
+      throw new Barred({is: 'barred', isPending: true, reason: 'RivalLive', message})
+    }
     return standing
   }
 
   /** Rights are checked for a whole plan first, so that a missing one leaves nothing half done. */
   private async firstForbidden(actions: readonly Action[]): Promise<Outcome | undefined> {
-    if (this.options.overlay || actions.length < 2) return undefined
-    const answers = actions.map(async (action): Promise<Outcome | undefined> => {
-      const {resource, key} = action
-      const verb = action.verb === 'evict' ? 'create' : action.verb
-      const subresource =
-        action.verb === 'evict' ? 'eviction' : action.verb === 'patch' ? action.subresource : undefined
+    const writes = actions.flatMap((step) =>
+      [step, step.leadsTo ?? []].flat().map((action) => ({step, action})),
+    )
+    if (this.options.overlay || writes.length < 2) return undefined
+    const answers = writes.map(async ({step, action}): Promise<Outcome | undefined> => {
+      const {key} = action
+      const {verb, resource, subresource} = rightFor(action)
       const client = await this.cache.registry.client(action.cluster)
       const name = action.verb === 'create' ? undefined : key.name
       if (await client.rights.allows({verb, resource, subresource, namespace: key.namespace, name}))
         return undefined
       const what = `${verb} ${qualifiedName(resource)}${subresource ? `/${subresource}` : ''} ${keyText(key)}`
       const message = `Cannot ${what} on ${client.server.options.name}: forbidden. Ask for that right, or use credentials that have it.`
-      return {is: 'failed', action, reason: 'Forbidden', message}
+      return {is: 'failed', action: step, reason: 'Forbidden', message}
     })
     return (await Promise.all(answers)).find((outcome) => outcome !== undefined)
   }
@@ -137,16 +151,20 @@ export class Executor {
   ): Promise<KubeObject | undefined> {
     const action = await withKeys(planned)
     const {overlay, signal} = this.options
-    const {term} = this.standingOf(job)
+    if (!overlay) await this.options.guard.refresh(job.reconciler)
+    const {term} = this.standingOf(job, action)
     const call = term && childController(signal, term)
-    const options: WriteOptions = {signal: call?.signal ?? signal, fence: () => void this.standingOf(job)}
+    const options: WriteOptions = {
+      signal: call?.signal ?? signal,
+      fence: () => void this.standingOf(job, action),
+    }
     try {
       const after = overlay
         ? overlay.write(action, this.clock.now())
         : await this.send(action, latest, options)
       onDone()
-      if (action.verb === 'delete' || action.verb === 'evict') view.doubt(action)
-      else view.learn(action, seenIf(after))
+      if (action.verb === 'create' || action.verb === 'patch') view.learn(action, seenIf(after))
+      else view.doubt(action)
       this.options.onWritten({...action, before: action.verb === 'create' ? undefined : action.seen, after})
       if (!overlay) await this.events.record(subject, action, this.clock.now(), options)
       return after
@@ -164,6 +182,10 @@ export class Executor {
     if (!this.hasWritten) this.options.beforeFirstWrite?.()
     this.hasWritten = true
 
+    if (action.verb === 'restart') {
+      await restartVm(await this.cache.registry.client(cluster), key, options)
+      return action.seen
+    }
     if (action.verb === 'delete' || action.verb === 'evict') {
       const client = await this.cache.registry.client(cluster)
       const {uid} = action.seen.metadata
@@ -193,6 +215,13 @@ export class Executor {
   }
 }
 
+function rightFor(action: Action): {verb: string; resource: Resource; subresource?: string} {
+  const {verb, resource} = action
+  if (verb === 'evict') return {verb: 'create', resource, subresource: 'eviction'}
+  if (verb === 'restart') return {verb: 'update', resource: VirtualMachineRequests, subresource: 'restart'}
+  return {verb, resource, subresource: action.verb === 'patch' ? action.subresource : undefined}
+}
+
 async function withKeys(action: Action): Promise<Action> {
   if (!action.keyPair) return action
   const data = await keyPair(action.keyPair.privateKey)
@@ -201,6 +230,7 @@ async function withKeys(action: Action): Promise<Action> {
 }
 
 function isOutdated({verb}: Action, error: Failure): boolean {
+  if (verb === 'restart') return false
   // To a creation, "not found" means the namespace.
   return (
     isApiError(error, 'conflict', 'already-exists') || (verb !== 'create' && isApiError(error, 'not-found'))

@@ -16,12 +16,17 @@ export type Standing =
       readonly isPending?: boolean
     }
 
-export type Objection = Omit<Extract<Outcome, {reason: string}>, 'action'>
+export type Objection = Omit<Extract<Outcome, {reason: string}>, 'action'> & {
+  /** Written in place of the actions that are objected to. */
+  readonly instead?: readonly Action[]
+}
 
 /** Decides what may be written. The engine asks; it has no policy of its own. */
 export interface Guard {
-  /** Asked before each pass, and again at the moment of each write. */
-  standing(reconciler: Reconciler): Standing
+  /** Asked before each pass, and again at the moment of each write, for which old knowledge will not do. */
+  standing(reconciler: Reconciler, isWriting?: boolean): Standing
+  /** Awaited before each write. It reads anew what `standing` rests on, unless that was done a moment ago. */
+  refresh(reconciler: Reconciler): Promise<void>
   /** Asked before a plan's disruptive actions. `replan` says that a person was asked, so the facts are old by now. */
   admitDisruption(job: Job, actions: readonly Action[]): Promise<'go' | 'replan' | Objection>
 }

@@ -28,6 +28,8 @@ export function project(action: Action, current: KubeObject | undefined, now: Da
     }
   }
   const before = current ?? action.seen
+  if (action.verb === 'restart')
+    return applyMergePatch(before, {status: {stateChangeRequests: [{action: 'Stop'}, {action: 'Start'}]}})
   const change = action.verb === 'patch' ? action.patch : {metadata: {deletionTimestamp: timestamp(now)}}
   const after = applyMergePatch(before, change)
   const isHeld = action.verb === 'evict' || Boolean(after.metadata.finalizers?.length)

@@ -43,7 +43,7 @@ function verdictOf(next: Next, undone: readonly Outcome[]): Verdict {
   if (!worst || !('reason' in worst)) return next
   const {is, reason, action: on} = worst
   const message = sentence(worst.message)
-  if (is !== 'blocked') return {is, reason, message, on}
+  if (is !== 'blocked') return {is, reason, message, on, recheckMs: worst.recheckMs}
   return waiting(reason, message, {on, recheckMs: next.recheckMs ?? BLOCKED_RECHECK_MS})
 }
 
@@ -52,7 +52,7 @@ export class Pass {
   private readonly writes: Write[] = []
   private readonly done = new Set<string>()
   private readonly asked = new Set<string>()
-  /** Actions that were tried and not done. They are not tried twice in a pass. */
+  /** Actions that were tried and show no effect. They are not tried twice in a pass. */
   private readonly undone = new Map<string, Outcome>()
 
   constructor(
@@ -125,6 +125,8 @@ export class Pass {
       if (outcome.is === 'done') {
         this.done.add(actionId(action))
         this.writes.push({action, isProjected})
+        // KubeVirt has only accepted it, so the next plan may well ask again.
+        if (action.verb === 'restart') this.undone.set(actionId(action), outcome)
       } else {
         this.undone.set(actionId(action), outcome)
       }

@@ -48,8 +48,8 @@ export interface Reconciler<Subject extends KubeObject = KubeObject, Facts = unk
   plan(facts: Facts, now: Date): P
   /** The status write, if one is needed. `outcomes` are those of the plan's actions that were not done. */
   report(facts: Facts, plan: P, outcomes: readonly Outcome[], now: Date): Action | undefined
-  /** For a disruption that outlasts a pass: what it is, as in "It would …", and whether an object shows one. */
-  readonly lastingDisruption?: {readonly what: string; isUnderWay(subject: Subject): boolean}
+  /** For a disruption that outlasts a pass: whether an object's metadata shows one under way. */
+  isDisrupted?(subject: Subject): boolean
 }
 
 /** One object for one reconciler. */

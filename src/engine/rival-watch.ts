@@ -7,9 +7,10 @@ import {type Lease, Leases} from '../model/core.js'
 import {keyOf, keyText, type ObjectKey} from '../model/object.js'
 import {ifPresent, type Known, present, type Seen, type Unknown} from '../model/seen.js'
 import {Source} from '../watch/source.js'
-import {durationMsOf, LeaseClock, RETRY_PERIOD_MS} from './lease.js'
+import {durationMsOf, LeaseClock, RENEW_DEADLINE_MS, RETRY_PERIOD_MS} from './lease.js'
 import type {RivalName} from './reconciler.js'
 import {recordedShards} from './sharding.js'
+import {momentNow, msSince} from './tenure.js'
 
 export const RIVAL_LEASES: Readonly<Record<RivalName, Required<ObjectKey>>> = {
   provider: {namespace: 'capk-system', name: 'controller-leader-election-capk'},
@@ -23,17 +24,22 @@ export const RIVAL_NAMES: Readonly<Record<RivalName, string>> = {
 
 /** No two clocks of one cluster are this far apart, so a Lease this old needs no watching. */
 const LONG_DEAD_MS = 300_000
+/** A holder that is well renews its Lease sooner than this. */
+const OVERDUE_MS = RETRY_PERIOD_MS * 1.5
 const FORBIDDEN_RETRY_MS = 30_000
 
 type ReadLeases = (isLive: boolean) => Promise<Known<readonly Lease[]>>
 
 export type RivalState =
-  | {readonly is: 'starting' | 'absent'}
+  | {readonly is: 'starting'}
+  /** `overdue` is a Lease that a hasty watch did not wait out. */
+  | {readonly is: 'absent'; readonly overdue?: Lease}
   /** `deciding`: it was renewed lately, but not yet before our eyes. */
   | {
       readonly is: 'deciding' | 'live'
       readonly lease: ObjectKey
       readonly holder: string
+      /** The longest that it is watched. */
       readonly durationMs: number
       /** How many of our shards it is held for. */
       readonly shards?: number
@@ -46,6 +52,8 @@ interface RivalOptions {
   readonly namespace?: string
   /** Takes a Lease that is missing from `namespace` for missing, although the usual one cannot be read. */
   readonly trustsNamespace: boolean
+  /** For a dry run, where a wrong guess costs nothing: a holder that has missed one renewal counts as gone. */
+  readonly isHasty?: boolean
   /** Whether a Lease of that name is any of our business. */
   heeds(lease: Lease): boolean
   readonly signal: AbortSignal
@@ -59,10 +67,13 @@ export class RivalWatch {
   leases: readonly Lease[] = []
   private readonly clocks = new Map<
     string,
-    {readonly clock: LeaseClock; first: 'recent' | 'long-dead' | 'superseded'}
+    {readonly clock: LeaseClock; readonly overdueAt: number; first: 'recent' | 'long-dead' | 'superseded'}
   >()
   private read?: ReadLeases
   private expiry?: NodeJS.Timeout
+  /** When the last live read that was answered began. The first list is one. */
+  private readAt = momentNow()
+  private refreshing?: Promise<void>
 
   constructor(
     private readonly management: Client,
@@ -84,6 +95,22 @@ export class RivalWatch {
       ? this.readerByName()
       : (isLive) => (isLive ? listLive() : everywhere.list())
     await this.judge()
+  }
+
+  /** That no rival is there was last read live too long ago for a write. */
+  get isStale(): boolean {
+    return this.state.is === 'absent' && msSince(this.readAt) > RENEW_DEADLINE_MS
+  }
+
+  /** Makes sure of an absence, unless that was done a moment ago. Callers share one read. */
+  async refresh(): Promise<void> {
+    if (this.state.is !== 'absent' || msSince(this.readAt) < RETRY_PERIOD_MS) return
+    this.refreshing ??= this.assess(true)
+      .then((state) => state && this.enter(state))
+      .finally(() => {
+        this.refreshing = undefined
+      })
+    await this.refreshing
   }
 
   /** For when `heeds` has changed its mind. */
@@ -125,17 +152,20 @@ export class RivalWatch {
   }
 
   private async assess(isLive: boolean): Promise<RivalState | undefined> {
+    const startedAt = momentNow()
     const leases = await this.read?.(isLive)
     if (!leases || this.options.signal.aborted) return undefined
     if (leases.is === 'unknown') {
       if (isLive) this.judgeAfter(RETRY_PERIOD_MS)
       return {is: 'unreadable', cause: leases}
     }
+    if (isLive) this.readAt = startedAt
     this.leases = leases.value
     const held = leases.value.filter((lease) => lease.spec?.holderIdentity && this.options.heeds(lease))
-    const active = held.map((lease) => ({lease, ...this.track(lease)})).filter(({leftMs}) => leftMs > 0)
+    const tracked = held.map((lease) => ({lease, ...this.track(lease)}))
+    const active = tracked.filter(({leftMs}) => leftMs > 0)
     const rival = active.find(({isRenewed}) => isRenewed) ?? active[0]
-    if (!rival) return {is: 'absent'}
+    if (!rival) return {is: 'absent', overdue: tracked.find(({isHurried}) => isHurried)?.lease}
     this.judgeAfter(Math.min(rival.leftMs + 1, LONG_DEAD_MS))
     const {lease, isRenewed} = rival
     const holder = lease.spec?.holderIdentity ?? ''
@@ -143,7 +173,7 @@ export class RivalWatch {
       is: isRenewed ? 'live' : 'deciding',
       lease: keyOf(lease),
       holder,
-      durationMs: durationMsOf(lease),
+      durationMs: rival.isHurried ? Math.min(OVERDUE_MS, durationMsOf(lease)) : durationMsOf(lease),
       shards: recordedShards(lease),
     }
   }
@@ -159,20 +189,24 @@ export class RivalWatch {
     })
   }
 
-  private track(lease: Lease): {leftMs: number; isRenewed: boolean} {
+  private track(lease: Lease): {leftMs: number; isRenewed: boolean; isHurried: boolean} {
     const id = keyText(lease.metadata)
     const ageMs =
       (this.management.server.time?.getTime() ?? Number.NaN) - Date.parse(lease.spec?.renewTime ?? '')
     const isNew = this.state.is === 'absent'
     const tracked = this.clocks.get(id) ?? {
       clock: new LeaseClock(),
+      overdueAt: performance.now() + OVERDUE_MS - Math.max(0, ageMs || 0),
       first: ageMs > LONG_DEAD_MS ? 'long-dead' : isNew ? 'superseded' : 'recent',
     }
     this.clocks.set(id, tracked)
     if (tracked.clock.observe(lease)) tracked.first = 'superseded'
+    const isHurried = tracked.first === 'recent' && this.options.isHasty === true
+    const leftMs = tracked.first === 'long-dead' ? 0 : tracked.clock.leftMs(lease)
     return {
-      leftMs: tracked.first === 'long-dead' ? 0 : tracked.clock.leftMs(lease),
+      leftMs: isHurried ? Math.min(leftMs, tracked.overdueAt - performance.now()) : leftMs,
       isRenewed: tracked.first === 'superseded',
+      isHurried,
     }
   }
 

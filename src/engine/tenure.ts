@@ -12,6 +12,15 @@ export interface Moment {
   readonly elapsedMs: number
 }
 
+export function momentNow(clock: Clock = systemClock): Moment {
+  return {wallMs: clock.now().getTime(), elapsedMs: performance.now()}
+}
+
+export function msSince(from: Moment, clock?: Clock): number {
+  const now = momentNow(clock)
+  return Math.max(now.wallMs - from.wallMs, now.elapsedMs - from.elapsedMs)
+}
+
 interface TenureOptions {
   /** Why we stand by, once the time has run out. */
   readonly lapse: string
@@ -33,7 +42,7 @@ export class Tenure {
   }
 
   now(): Moment {
-    return {wallMs: (this.options.clock ?? systemClock).now().getTime(), elapsedMs: performance.now()}
+    return momentNow(this.options.clock)
   }
 
   /** Others count a Lease's life from when its renewal landed, so `from` must be no later than that. */
@@ -65,7 +74,6 @@ export class Tenure {
   }
 
   private leftMs(from: Moment): number {
-    const now = this.now()
-    return RENEW_DEADLINE_MS - Math.max(now.wallMs - from.wallMs, now.elapsedMs - from.elapsedMs)
+    return RENEW_DEADLINE_MS - msSince(from, this.options.clock)
   }
 }

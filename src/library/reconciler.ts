@@ -53,7 +53,8 @@ const CAPACITY: readonly Resource[] = [
 ]
 
 function withConsent(action: Action): Action {
-  return action.verb === 'delete' && CAPACITY.includes(action.resource) ? disruptive(action) : action
+  const takesDown = action.verb !== 'create' && action.verb !== 'patch'
+  return takesDown && CAPACITY.includes(action.resource) ? disruptive(action) : action
 }
 
 /** The built-in planners check the pause and mark their disruptions themselves. This does both for any other. */

@@ -2,7 +2,7 @@ import {LONGEST_TIMER_MS} from '../model/duration.js'
 import {BadInput} from '../model/failure.js'
 import type {Item} from '../services/reconcile/item.js'
 import {reconcile as run} from '../services/reconcile/run.js'
-import {kubevirtCluster, kubevirtMachine, machineTemplate, RECONCILERS} from './built-in.js'
+import {RECONCILERS} from './built-in.js'
 import {Reconciler} from './reconciler.js'
 
 /** Each option means what the flag of that name means to `kubectl capk reconcile`. */
@@ -25,6 +25,7 @@ export interface ReconcileOptions {
   readonly dryRun?: boolean
   readonly force?: boolean
   readonly allowDisruption?: boolean
+  readonly allowQuorumLoss?: boolean
   readonly maxDisruptions?: number
   readonly leaderElect?: boolean
   readonly leaseNamespace?: string
@@ -63,6 +64,7 @@ const RULES: Readonly<Record<keyof ReconcileOptions, Rule>> = {
   dryRun: ofType('boolean'),
   force: ofType('boolean'),
   allowDisruption: ofType('boolean'),
+  allowQuorumLoss: ofType('boolean'),
   maxDisruptions: from(0),
   leaderElect: ofType('boolean'),
   leaseNamespace: ofType('string'),
@@ -91,17 +93,7 @@ function checkTogether({
   const repeated = names.find((name, at) => names.indexOf(name) !== at)
   if (repeated) throw new BadInput(`Two reconcilers are named "${repeated}".`, 'Give each once.')
   if (dryRun && mode !== 'once') throw new BadInput(`A dry run cannot ${mode}.`, 'Leave out "mode".')
-  if (!leaderElect) return
-  if (mode !== 'watch') throw new BadInput('"leaderElect" needs the mode "watch".')
-  const missing = [kubevirtCluster, machineTemplate, kubevirtMachine].find(
-    (own) => !reconcilers.includes(own),
-  )
-  if (missing) {
-    throw new BadInput(
-      `"leaderElect" makes the provider's controller stand by, and nobody would do the work of ${missing.name}.`,
-      'Add RECONCILERS to "reconcilers".',
-    )
-  }
+  if (leaderElect && mode !== 'watch') throw new BadInput('"leaderElect" needs the mode "watch".')
 }
 
 /** Runs reconcilers as `kubectl capk reconcile` does, behind the same guards, and gives where each object stands. */

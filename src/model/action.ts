@@ -11,10 +11,28 @@ export interface ObjectRef {
   readonly key: ObjectKey
 }
 
+/** A disruption of several steps, whose first marks it on the reconciled object. */
+export interface Disruption {
+  /** As in "It would …, because …". One consent covers all the steps. */
+  readonly what: string
+  readonly because: string
+  /** Of the disruptions in one group, only one may be under way. */
+  readonly group?: string
+  /** Says how it would cost a cluster its quorum, which takes a consent of its own. */
+  readonly quorumLoss?: string
+  /** It has gone past its mark, so the cap no longer turns it back. */
+  readonly hasBegun: boolean
+  /** What is written in place of the steps if it has to wait. */
+  readonly withdrawal: readonly Action[]
+}
+
 interface Intent extends ObjectRef {
   readonly why: string
   /** It takes capacity from a running cluster, so it needs the user's consent. */
   readonly isDisruptive?: boolean
+  readonly disruption?: Disruption
+  /** A later write without which this one only does harm. The right to make it is checked now. */
+  readonly leadsTo?: Action
   /** A live rival makes the same write and guards it the same way, so the two cannot fight. */
   readonly isSafeBesideRival?: boolean
   /** The reason of the Event that records it, where the verb gives none. */
@@ -41,6 +59,8 @@ export type Action = Intent &
       }
     | {readonly verb: 'delete'; readonly seen: KubeObject; readonly inForeground?: boolean}
     | {readonly verb: 'evict'; readonly seen: KubeObject}
+    /** Asks KubeVirt to replace a VM's VMI. That request takes no precondition. */
+    | {readonly verb: 'restart'; readonly seen: KubeObject}
   )
 
 export type Outcome = {readonly action: Action} & (
@@ -48,7 +68,13 @@ export type Outcome = {readonly action: Action} & (
   /** Left to a rival. */
   | {readonly is: 'skipped'}
   /** `blocked` passes with time, `refused` takes a flag, and `failed` stops the actions after it. */
-  | {readonly is: 'blocked' | 'refused' | 'failed'; readonly reason: string; readonly message: string}
+  | {
+      readonly is: 'blocked' | 'refused' | 'failed'
+      readonly reason: string
+      readonly message: string
+      /** For a refusal whose cause can pass. */
+      readonly recheckMs?: number
+    }
 )
 
 export function refTo(cluster: ClusterRef, resource: Resource, object: KubeObject): ObjectRef {

@@ -13,6 +13,9 @@ export const SERVICE_LOCATION_ANNOTATION = 'capk.cluster.x-k8s.io/service-locati
 /** `<name>=<uid>,…`, on a MachinePool: Nodes that have left its references but are not yet deleted. */
 export const RETIRED_NODES_ANNOTATION = 'capk.cluster.x-k8s.io/retired-nodes.v1'
 
+/** `<VMI's uid>[,<Node's boot ID>]`, on a KubevirtMachine, from the start of an eviction until its Node is back. */
+export const EVICTION_ANNOTATION = 'capk.cluster.x-k8s.io/eviction.v1'
+
 /** An RFC 3339 time. Nothing reads it; its change is what wakes a controller. */
 export const NUDGE_ANNOTATION = 'capk.cluster.x-k8s.io/nudged-at'
 

@@ -42,7 +42,11 @@ export interface VirtualMachineSpec {
 
 export interface VirtualMachine extends KubeObject {
   readonly spec: VirtualMachineSpec
-  readonly status?: {readonly printableStatus?: string; readonly conditions?: readonly Condition[]}
+  readonly status?: {
+    readonly printableStatus?: string
+    readonly conditions?: readonly Condition[]
+    readonly stateChangeRequests?: readonly {readonly action: string; readonly uid?: string}[]
+  }
 }
 
 export interface VirtualMachineInstance extends KubeObject {
@@ -82,6 +86,9 @@ export const VirtualMachineInstances = defineResource<VirtualMachineInstance>(
     },
   },
 )
+
+/** Where KubeVirt takes requests about a VM, such as `restart`. It stores no objects. */
+export const VirtualMachineRequests = defineResource('subresources.kubevirt.io', ['v1'], 'VirtualMachine')
 
 export const DataVolumes = defineResource<DataVolume>('cdi.kubevirt.io', ['v1beta1'], 'DataVolume')
 

@@ -37,6 +37,7 @@ const VERB_TONES: Readonly<Record<ActionItem['verb'], Tone>> = {
   patch: 'accent',
   delete: 'bad',
   evict: 'bad',
+  restart: 'bad',
 }
 
 const subjectOf = ({kind, name}: Item): string => `${kind.toLowerCase()}/${name}`

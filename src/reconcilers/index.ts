@@ -5,7 +5,7 @@ import {observeCluster} from './kubevirt-cluster/observe.js'
 import {planCluster} from './kubevirt-cluster/plan.js'
 import {reportCluster} from './kubevirt-cluster/report.js'
 import {clusterTriggers} from './kubevirt-cluster/watches.js'
-import {isUnderEviction} from './kubevirt-machine/eviction.js'
+import {isUnderEviction} from './kubevirt-machine/eviction-marks.js'
 import {observeMachine} from './kubevirt-machine/observe.js'
 import {planMachine} from './kubevirt-machine/plan.js'
 import {reportMachine} from './kubevirt-machine/report.js'
@@ -38,7 +38,7 @@ export const kubevirtMachine = {
   observe: observeMachine,
   plan: planMachine,
   report: reportMachine,
-  lastingDisruption: {what: 'drain its Node and then restart its VM', isUnderWay: isUnderEviction},
+  isDisrupted: isUnderEviction,
 } satisfies Reconciler
 
 export const machineTemplate = {

@@ -124,7 +124,11 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       ...guard,
     }),
     'allow-disruption': Flags.boolean({
-      summary: 'Permit draining a Node, deleting an evicted VMI and deleting a retired Node',
+      summary: 'Permit what takes capacity from a cluster, such as draining a Node and restarting its VM',
+      ...guard,
+    }),
+    'allow-quorum-loss': Flags.boolean({
+      summary: "Let a control-plane machine be disrupted although its cluster would lose etcd's quorum",
       ...guard,
     }),
     'max-disruptions': Flags.integer({
@@ -134,7 +138,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       ...guard,
     }),
     'leader-elect': Flags.boolean({
-      summary: "With --watch, hold the provider's Lease, and write only while holding it",
+      summary: "With --watch and -A, hold the provider's Lease, and write only while holding it",
       dependsOn: ['watch'],
       ...guard,
     }),
@@ -144,7 +148,8 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       ...guard,
     }),
     shard: shardFlag({
-      summary: 'With --watch, work on part I of N of the clusters, counted from 0; implies --leader-elect',
+      summary:
+        'With --watch and -A, work on part I of N of the clusters, counted from 0; implies --leader-elect',
       dependsOn: ['watch'],
       exclusive: ['force'],
       ...inCluster,
@@ -211,6 +216,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
       timeoutMs: flags.timeout,
       syncPeriodMs: flags['sync-period'],
       allowDisruption: flags['allow-disruption'],
+      allowQuorumLoss: flags['allow-quorum-loss'],
       maxDisruptions: flags['max-disruptions'],
       leaderElect: flags['leader-elect'],
       leaseNamespace: flags['lease-namespace'],

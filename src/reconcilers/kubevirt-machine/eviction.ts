@@ -1,64 +1,31 @@
-import {type Action, disruptive, patch, refTo} from '../../model/action.js'
+// Whether a VM that must leave its host may go now, and what the guards must know of that.
+import {type Disruption, disruptive, refTo} from '../../model/action.js'
 import {type KubevirtMachine, KubevirtMachines} from '../../model/capk.js'
-import {MANAGEMENT, type WorkloadRef} from '../../model/cluster-ref.js'
-import {conditionOf} from '../../model/conditions.js'
-import {type Node, Nodes, type Pod, Pods} from '../../model/core.js'
-import {type VirtualMachineInstance, VirtualMachineInstances} from '../../model/kubevirt.js'
-import {isDeleting, keyText, timestamp} from '../../model/object.js'
-import {cannotSee, only, waiting} from '../../model/plan.js'
+import {isControlPlaneMachine, type Machine} from '../../model/cluster-api.js'
+import {type ClusterRole, MANAGEMENT, type WorkloadRef} from '../../model/cluster-ref.js'
+import {Nodes} from '../../model/core.js'
+import {
+  type VirtualMachine,
+  type VirtualMachineInstance,
+  VirtualMachineInstances,
+} from '../../model/kubevirt.js'
+import {keyText} from '../../model/object.js'
+import {cannotSee, failed, only, type Plan, waiting} from '../../model/plan.js'
 import {ifPresent, type Unknown} from '../../model/seen.js'
-import {counted, someOf} from '../../model/text.js'
-import type {MachinePlan} from './machine-plan.js'
+import {counted} from '../../model/text.js'
+import {blindSpotOf, type Peer, peerAhead, quorumOf} from './control-plane.js'
+import {DRAIN_RECHECK_MS, planDrain, planReplacement} from './drain.js'
+import {isEvicted, isStopRequested, mark, marksOf, NO_MARKS, recorded} from './eviction-marks.js'
+import {nodeClues} from './node.js'
 import {Costly, type MachineFacts} from './observe.js'
+import {whyStranded} from './vm-state.js'
 
-const DEADLINE_ANNOTATION = 'capk.cluster.x-k8s.io/vmi-deletion-grace-time'
-const CORDONED_ANNOTATION = 'capk.cluster.x-k8s.io/node-cordoned'
-const DRAIN_MS = 600_000
-const DRAIN_RECHECK_MS = 5000
-/** On a Node that has gone silent, a pod that has been terminating this long never will finish. */
-const ABANDONED_POD_MS = 300_000
-const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/
-
-/** KubeVirt wants the VMI off its host, and leaves the timing to us. */
-export function isEvicted(instance: VirtualMachineInstance): boolean {
-  return (
-    !isDeleting(instance) &&
-    instance.spec.evictionStrategy === 'External' &&
-    Boolean(instance.status?.evacuationNodeName)
-  )
-}
-
-export function isUnderEviction({metadata: {annotations}}: KubevirtMachine): boolean {
-  return annotations?.[DEADLINE_ANNOTATION] !== undefined || annotations?.[CORDONED_ANNOTATION] !== undefined
-}
-
-function deadlineOf({metadata}: KubevirtMachine): Date | undefined {
-  const text = metadata.annotations?.[DEADLINE_ANNOTATION] ?? ''
-  return RFC_3339.test(text) && !Number.isNaN(Date.parse(text)) ? new Date(text) : undefined
-}
-
-function annotate(
-  subject: KubevirtMachine,
-  annotations: Record<string, string | null | undefined>,
-  why: string,
-): Action[] {
-  return patch(MANAGEMENT, KubevirtMachines, subject, {metadata: {annotations}}, why)
-}
-
-function holdsUpDrain({metadata}: Pod, node: Node, now: Date): boolean {
-  const isMirror = metadata.annotations?.['kubernetes.io/config.mirror'] !== undefined
-  const isDaemon = metadata.ownerReferences?.some(({kind, controller}) => controller && kind === 'DaemonSet')
-  const terminatingMs = now.getTime() - Date.parse(metadata.deletionTimestamp ?? '')
-  const isAbandoned = conditionOf(node, 'Ready')?.status === 'Unknown' && terminatingMs > ABANDONED_POD_MS
-  return !isMirror && !isDaemon && !isAbandoned
-}
-
-/** Time in which nobody can drain must not count, so the deadline is withdrawn, and set anew once the Node is seen. */
-function planBlind(subject: KubevirtMachine, unknown: Unknown): MachinePlan {
-  const why = 'the drain deadline must not run while the workload cluster cannot be seen'
-  const next = cannotSee('workload', unknown)
+/** Time in which nobody can drain must not count, so the deadline is withdrawn, and set anew once all is seen. */
+function planBlind(subject: KubevirtMachine, role: ClusterRole, unknown: Unknown): Plan {
+  const why = `the drain deadline must not run while the ${role} cluster cannot be seen`
+  const next = cannotSee(role, unknown)
   return {
-    actions: annotate(subject, {[DEADLINE_ANNOTATION]: null}, why),
+    actions: mark(subject, {deadline: null}, why),
     next: {
       ...next,
       message: `The VM must leave its host, but its Node cannot be drained from here. ${next.message}`,
@@ -66,90 +33,72 @@ function planBlind(subject: KubevirtMachine, unknown: Unknown): MachinePlan {
   }
 }
 
+/** What it costs a cluster that this machine is down. */
+function stakesOf(
+  machine: Machine | undefined,
+  peers: readonly Peer[],
+  {cluster}: WorkloadRef,
+): Pick<Disruption, 'group' | 'quorumLoss'> & {readonly outage?: string} {
+  if (!machine || !isControlPlaneMachine(machine)) return {}
+  const group = `the control plane of Cluster ${keyText(cluster)}`
+  const {is, members, needed, left, unhealthy} = quorumOf(machine, peers)
+  if (is === 'kept') return {group}
+  const outage = `the API of Cluster ${cluster.name} will be down until it is back`
+  if (is === 'lone') return {group, outage}
+  const culprits = unhealthy.length > 0 ? ` Not healthy: ${unhealthy.join(', ')}.` : ''
+  const quorumLoss = `Cluster ${cluster.name} would lose etcd's quorum, which takes ${needed} of its ${members} control-plane machines: ${counted(left, 'healthy one')} would be left.${culprits}`
+  return {group, outage, quorumLoss}
+}
+
+function describe(instance: VirtualMachineInstance): string {
+  const restart = 'drain its Node and then restart its VM'
+  const report = 'report it as failed, which can get its Machine replaced'
+  if (!isEvicted(instance)) return report
+  return whyStranded(instance) ? `${restart}, and meanwhile ${report}` : restart
+}
+
 export function planEviction(
-  {subject, infra, node, pods}: MachineFacts,
+  {subject, infra, machine, node, pods, peers}: MachineFacts,
+  vm: VirtualMachine,
   instance: VirtualMachineInstance,
   workload: WorkloadRef,
   now: Date,
-): MachinePlan {
+): Plan {
   const host = instance.status?.evacuationNodeName
-  const instanceRef = refTo(infra, VirtualMachineInstances, instance)
-  if (!node || !pods)
-    return {
-      ...only(waiting('Draining', `The VM must leave host ${host}.`, {on: instanceRef})),
-      needs: Costly.pods,
-    }
-  if (node.is === 'unknown') return planBlind(subject, node)
-  if (pods.is === 'unknown') return planBlind(subject, pods)
+  const on = refTo(infra, VirtualMachineInstances, instance)
+  const leaving = `The VM must leave host ${host}`
+  if (isStopRequested(vm)) return only(waiting('Draining', `${leaving}, and KubeVirt is stopping it.`, {on}))
+  if (!node || !pods || !peers) return {...only(waiting('Draining', `${leaving}.`, {on})), needs: Costly.pods}
+  if (node.is === 'unknown') return planBlind(subject, 'workload', node)
+  if (pods.is === 'unknown') return planBlind(subject, 'workload', pods)
+  if (peers.is === 'unknown') return planBlind(subject, 'management', peers)
+  const blindSpot = blindSpotOf(peers.value)
+  if (blindSpot) return planBlind(subject, ...blindSpot)
 
-  const deadline = deadlineOf(subject) ?? new Date(now.getTime() + DRAIN_MS)
-  const draining = deadline > now ? ifPresent(node) : undefined
-  const toCordon = draining && !draining.spec?.unschedulable ? draining : undefined
-  const remaining = draining ? pods.value.filter((pod) => holdsUpDrain(pod, draining, now)) : []
-  // The mark goes before the cordon, so that a run that is cut off between them cannot leave the Node cordoned for good.
-  const marks = {
-    [DEADLINE_ANNOTATION]: deadlineOf(subject) ? undefined : timestamp(deadline),
-    [CORDONED_ANNOTATION]: toCordon && 'true',
+  const found = ifPresent(node)
+  const {isReferred, providerID} = nodeClues(subject, ifPresent(machine))
+  const actual = found?.spec?.providerID
+  if (found && actual && actual !== providerID && !isReferred) {
+    const message = `${leaving}, but it is not clear which Node to drain: Node ${found.metadata.name} has the provider ID ${actual}, not ${providerID}. Delete the Node, so that it registers anew.`
+    return only(failed('ProviderIDMismatch', message, {on: refTo(workload, Nodes, found)}))
   }
-  const why = `the VM must leave host ${host}`
-  const cordon = toCordon ? patch(workload, Nodes, toCordon, {spec: {unschedulable: true}}, why) : []
-  const actions: Action[] = [
-    ...annotate(subject, marks, `${why}, so a drain begins`),
-    ...cordon.map((action) => ({...action, event: 'Cordoned'})),
-    ...remaining
-      .filter((pod) => !isDeleting(pod))
-      .map((pod): Action => ({verb: 'evict', ...refTo(workload, Pods, pod), seen: pod, why})),
-  ]
-  // Pods can still land on a Node until it is cordoned, so only a list taken after that shows it drained.
-  if (remaining.length === 0 && !toCordon) {
-    const cause = deadline > now ? 'its Node is drained' : 'the drain deadline has passed'
-    actions.push({
-      verb: 'delete',
-      ...instanceRef,
-      seen: instance,
-      inForeground: true,
-      why: `${why}, and ${cause}`,
-    })
-  }
-  const left = `${counted(remaining.length, 'pod')} (${someOf(remaining.map(({metadata}) => keyText(metadata)))})`
-  const message =
-    remaining.length > 0
-      ? `Its Node still runs ${left}; at ${timestamp(deadline)} the VM restarts regardless.`
-      : `The VM must leave host ${host}.`
-  const recheckMs =
-    Math.max(0, Math.min(DRAIN_RECHECK_MS, deadline.getTime() - now.getTime())) || DRAIN_RECHECK_MS
-  return {actions: actions.map(disruptive), next: waiting('Draining', message, {on: instanceRef, recheckMs})}
-}
 
-/** Adds to a plan the clearing up after an eviction that is over. */
-export function planAfterEviction(
-  {subject, node}: MachineFacts,
-  workload: WorkloadRef,
-  isVmBack: boolean,
-  plan: MachinePlan,
-): MachinePlan {
-  const cleared = annotate(subject, {[DEADLINE_ANNOTATION]: null}, 'the VMI is no longer being evicted')
-  const tidied = {...plan, actions: [...cleared, ...plan.actions]}
-  if (!isVmBack || subject.metadata.annotations?.[CORDONED_ANNOTATION] === undefined) return tidied
-  if (!node) return {...tidied, needs: Costly.node}
-  if (node.is === 'unknown') return {...tidied, next: cannotSee('workload', node)}
-  const why = 'the VM is back after its eviction'
-  const uncordon =
-    node.is === 'present'
-      ? patch(
-          workload,
-          Nodes,
-          node.value,
-          {spec: {unschedulable: node.value.spec?.unschedulable ? null : undefined}},
-          why,
-        )
-      : []
-  return {
-    ...tidied,
-    actions: [
-      ...tidied.actions,
-      ...uncordon.map((action) => ({...action, event: 'Uncordoned'})),
-      ...annotate(subject, {[CORDONED_ANNOTATION]: null}, why),
-    ],
+  // A mark for an earlier VMI means that the machine has not been well since.
+  const {uid = instance.metadata.uid} = recorded(subject)
+  const isCordonedByUs = marksOf(subject).cordoned !== undefined && found?.spec?.unschedulable === true
+  const hasBegun = isCordonedByUs || uid !== instance.metadata.uid
+  const withdrawal = mark(subject, hasBegun ? {deadline: null} : NO_MARKS, 'its eviction has to wait')
+  const ahead = peerAhead(subject, hasBegun, peers.value, now)
+  if (ahead) {
+    const message = `${leaving}, but control-plane machines go one at a time, and ${ahead.metadata.name} is not yet back.`
+    const details = {on: refTo(MANAGEMENT, KubevirtMachines, ahead), recheckMs: DRAIN_RECHECK_MS}
+    return {actions: withdrawal, next: waiting('DisruptionLimit', message, details)}
   }
+
+  const {outage, ...stakes} = stakesOf(ifPresent(machine), peers.value, workload)
+  const why = `the VM must leave host ${host}${outage ? ` (${outage})` : ''}`
+  const departure = {subject, infra, workload, vm, instance, node: found, pods: pods.value, why}
+  const {actions, next} = isEvicted(instance) ? planDrain(departure, now) : planReplacement(departure)
+  const disruption = {...stakes, what: describe(instance), because: why, hasBegun, withdrawal}
+  return {actions: actions.map((action) => ({...disruptive(action), disruption})), next}
 }

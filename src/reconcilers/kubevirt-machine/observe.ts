@@ -12,7 +12,7 @@ import {
 import {CLUSTER_LABEL, type Cluster, type Machine, Machines, referredName} from '../../model/cluster-api.js'
 import {type InfraRef, infraRef, MANAGEMENT, workloadRef} from '../../model/cluster-ref.js'
 import type {ConditionShape} from '../../model/conditions.js'
-import {type Node, Nodes, type Pod, Pods, type Secret, Secrets} from '../../model/core.js'
+import {type Node, type Pod, Pods, type Secret, Secrets} from '../../model/core.js'
 import {
   type DataVolume,
   DataVolumes,
@@ -28,6 +28,8 @@ import {absent, absentIfNotServed, ifPresent, type Known, present, type Seen} fr
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
 import {byBootstrapSecret} from '../shared/indexes.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
+import {observePeers, type Peer} from './control-plane.js'
+import {findNode, nodeClues} from './node.js'
 import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
 
 /** The facts that cost more than a look at a store, or need another cluster, and so are read only when asked for. */
@@ -35,6 +37,7 @@ export const Costly = {
   dataVolumes: 'data volumes',
   bootstrap: 'bootstrap check',
   node: 'Node',
+  /** With them come the Node and, for a control-plane machine, its peers: all that an eviction needs. */
   pods: 'pods',
 } as const
 
@@ -67,6 +70,7 @@ export interface MachineFacts extends Lineage, Hosting {
   readonly bootstrap?: BootstrapVerdict
   readonly node?: Seen<Node>
   readonly pods?: Known<readonly Pod[]>
+  readonly peers?: Known<readonly Peer[]>
 }
 
 async function observeLineage(observer: Observer, subject: KubevirtMachine): Promise<Lineage> {
@@ -172,7 +176,12 @@ export async function observeMachine(
   const address = instance && primaryAddress(instance)
   const privateKey = ifPresent(lineage.keySecret)?.data?.key
   const volumeNames = dataVolumeNamesOf(ifPresent(hosting.vm))
-  const [dataVolumes, bootstrap, node, pods] = await Promise.all([
+  const machine = ifPresent(lineage.machine)
+  const clues = nodeClues(subject, machine)
+  const isLeaving = asked.has(Costly.pods)
+  const locate = async (peer: KubevirtMachine): Promise<Hosting> =>
+    observeHosting(observer, await observeLineage(observer, peer))
+  const [dataVolumes, bootstrap, node, peers] = await Promise.all([
     asked.has(Costly.dataVolumes)
       ? Promise.all(
           volumeNames.map((name) => observer.get(infra, DataVolumes, {...key, name}).then(absentIfNotServed)),
@@ -181,12 +190,10 @@ export async function observeMachine(
     asked.has(Costly.bootstrap) && address && privateKey
       ? observer.checkBootstrap(infra, {...key, address}, privateKey)
       : undefined,
-    asked.has(Costly.node) || asked.has(Costly.pods)
-      ? observer.get(workload, Nodes, {name: key.name})
-      : undefined,
-    asked.has(Costly.pods)
-      ? observer.select(workload, Pods, {fieldSelector: fieldEquals('spec.nodeName', key.name)})
-      : undefined,
+    asked.has(Costly.node) || isLeaving ? findNode(observer, workload, clues, isLeaving) : undefined,
+    isLeaving && machine ? observePeers(observer, machine, workload, locate) : undefined,
   ])
-  return {...lineage, ...hosting, dataVolumes, bootstrap, node, pods}
+  const fieldSelector = fieldEquals('spec.nodeName', ifPresent(node)?.metadata.name ?? clues.name)
+  const pods = isLeaving ? await observer.select(workload, Pods, {fieldSelector}) : undefined
+  return {...lineage, ...hosting, dataVolumes, bootstrap, node, pods, peers}
 }

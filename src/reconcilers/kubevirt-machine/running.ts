@@ -16,10 +16,13 @@ import {isDeleting} from '../../model/object.js'
 import {cannotSee, failed, type Next, only, settled, waiting} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
 import {addressesOf} from './addresses.js'
-import {isEvicted, planAfterEviction, planEviction} from './eviction.js'
+import {planAfterEviction} from './after-eviction.js'
+import {planEviction} from './eviction.js'
+import {mustLeave} from './eviction-marks.js'
 import {BOOTSTRAP_SUCCEEDED, following, type MachinePlan, VM_PROVISIONED} from './machine-plan.js'
+import {nodeClues} from './node.js'
 import {Costly, type MachineFacts} from './observe.js'
-import {hasTwoRunStrategies, liveMigratability, whyNotReady, whyTerminal} from './vm-state.js'
+import {hasTwoRunStrategies, liveMigratability, whyNotReady, whyStranded, whyTerminal} from './vm-state.js'
 
 const BOOTSTRAP_RECHECK_MS = 10_000
 
@@ -48,12 +51,14 @@ export function planRunning(facts: MachineFacts, running: Running, now: Date): M
   const failure = instance && !isDeleting(instance) ? (whyTerminal(vm, instance) ?? null) : undefined
   const isUp = instance !== undefined && isTrue(instance, 'Ready') && !isDeleting(instance)
   // A sick guest must not hold up its host's drain, so eviction does not wait for readiness.
-  if (instance && isEvicted(instance)) {
+  if (instance && mustLeave(instance)) {
     const readiness = isUp ? {} : planNotReady({...facts, dataVolumes: []}, vm).findings
-    return following([], {...readiness, failure}, planEviction(facts, instance, workload, now))
+    // That it cannot migrate is the eviction's to report, with consent, and that report stands.
+    const findings = {...readiness, failure: failure ?? (whyStranded(instance) ? undefined : null)}
+    return following([], findings, planEviction(facts, vm, instance, workload, now))
   }
   const rest = isUp ? planGuest(facts, running, instance) : planNotReady(facts, vm)
-  const plan = following([], {failure}, planAfterEviction(facts, workload, isUp, rest))
+  const plan = following([], {failure}, planAfterEviction(facts, workload, isUp ? instance : undefined, rest))
   return failure
     ? {...plan, next: failed('VMTerminal', `${failure} Replace the Machine.`, {on, isFinal: true})}
     : plan
@@ -153,12 +158,12 @@ function judgeBootstrap(
 }
 
 function planNode(
-  {subject, node}: MachineFacts,
+  {subject, machine, node}: MachineFacts,
   clusterName: string,
   providerID: string,
   address: string,
 ): MachinePlan {
-  const {name} = subject.metadata
+  const {name} = ifPresent(node)?.metadata ?? nodeClues(subject, ifPresent(machine))
   const on = {cluster: workloadRef(subject, clusterName), resource: Nodes, key: {name}}
   const unjoined = only(
     waiting('WaitingForNode', `The VM is ready at ${address}, but Node ${name} has not joined.`, {on}),

@@ -49,13 +49,21 @@ export function hasTwoRunStrategies({spec}: VirtualMachine): boolean {
   return spec.running !== undefined && spec.runStrategy !== undefined
 }
 
+function hasEnded({status}: VirtualMachineInstance): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed'
+}
+
+/** Why a VM that still runs cannot go on running, if so. */
+export function whyStranded(instance: VirtualMachineInstance): string | undefined {
+  const host = instance.status?.evacuationNodeName
+  return host && !hasEnded(instance) && !isTrue(instance, 'LiveMigratable')
+    ? `The VM must leave host ${host} and cannot be live-migrated.`
+    : undefined
+}
+
 /** Why the VM will not run again by itself, if so. */
 export function whyTerminal(vm: VirtualMachine, instance: VirtualMachineInstance): string | undefined {
-  const {phase, evacuationNodeName} = instance.status ?? {}
-  const isFinal = phase === 'Succeeded' || phase === 'Failed'
-  if (!isFinal && evacuationNodeName && !isTrue(instance, 'LiveMigratable')) {
-    return `The VM must leave host ${evacuationNodeName} and cannot be live-migrated.`
-  }
+  const phase = instance.status?.phase
   for (const [kind, {metadata}] of [
     ['VM', vm],
     ['VMI', instance],
@@ -67,7 +75,7 @@ export function whyTerminal(vm: VirtualMachine, instance: VirtualMachineInstance
   const staysDown =
     strategy === 'RerunOnFailure'
       ? phase === 'Succeeded'
-      : isFinal && (strategy === 'Halted' || strategy === 'Once')
+      : hasEnded(instance) && (strategy === 'Halted' || strategy === 'Once')
   return staysDown
     ? `The VMI has ended in phase ${phase}, and run strategy ${strategy} will not restart it.`
     : undefined

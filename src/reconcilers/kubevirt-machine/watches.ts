@@ -9,6 +9,7 @@ import {
   USER_DATA_SUFFIX,
 } from '../../model/capk.js'
 import {clusterNameOf, type Machine, Machines, referredName} from '../../model/cluster-api.js'
+import type {WorkloadRef} from '../../model/cluster-ref.js'
 import {conditionOf} from '../../model/conditions.js'
 import {type Node, Nodes, Secrets} from '../../model/core.js'
 import {type DataVolume, DataVolumes, VirtualMachineInstances, VirtualMachines} from '../../model/kubevirt.js'
@@ -28,6 +29,19 @@ const byKey: Index<KubeObject> = {name: 'key', valuesOf: ({metadata}) => [keyTex
 const byOwnBootstrapSecret: Index<Machine> = {
   name: 'own bootstrap Secret',
   valuesOf: (machine) => [within(machine, machine.spec.bootstrap?.dataSecretName)],
+}
+
+const byOwnProviderId: Index<KubevirtMachine> = {
+  name: 'own provider ID',
+  valuesOf: ({metadata, spec}) => [spec?.providerID && `${metadata.namespace} ${spec.providerID}`],
+}
+
+const byNodeRef: Index<Machine> = {
+  name: 'nodeRef',
+  valuesOf(machine) {
+    const name = machine.status?.nodeRef?.name
+    return [name && `${within(machine, machine.spec.clusterName)} ${name}`]
+  },
 }
 
 const byRefusal: Index<KubevirtMachine> = {
@@ -57,6 +71,17 @@ function namedIn(namespace: string | undefined, name: string, memory: Held): Obj
   return memory.held(KubevirtMachines, [byKey, keyText({namespace, name})]).map(keyOf)
 }
 
+function hostsOf({metadata: {name}, spec}: Node, {cluster}: WorkloadRef, memory: Held): ObjectKey[] {
+  const {namespace} = cluster
+  return [
+    ...namedIn(namespace, name, memory),
+    ...memory.held(KubevirtMachines, [byOwnProviderId, `${namespace} ${spec?.providerID}`]).map(keyOf),
+    ...memory
+      .held(Machines, [byNodeRef, `${keyText(cluster)} ${name}`])
+      .flatMap((machine) => infrastructureOf(machine, memory)),
+  ]
+}
+
 function bootstrappedBy(secret: ObjectKey, memory: Held): ObjectKey[] {
   const machines =
     secret.namespace === undefined
@@ -75,9 +100,10 @@ export const machineTriggers: readonly Trigger[] = [
   trigger<Machine>({
     role: 'management',
     resource: Machines,
-    filter: changeOf('labels, bootstrap data or deletion', ({metadata, spec}) => [
+    filter: changeOf('labels, bootstrap data, Node or deletion', ({metadata, spec, status}) => [
       metadata.labels,
       spec.bootstrap,
+      status?.nodeRef?.name,
       metadata.deletionTimestamp,
     ]),
     via: 'infrastructureRef',
@@ -151,9 +177,13 @@ export const machineTriggers: readonly Trigger[] = [
   trigger<Node>({
     role: 'workload',
     resource: Nodes,
-    filter: changeOf('provider ID or cordon', ({spec}) => [spec?.providerID, spec?.unschedulable]),
-    via: byName.name,
-    keys: ({metadata}, memory, cluster) =>
-      cluster.role === 'workload' ? namedIn(cluster.cluster.namespace, metadata.name, memory) : [],
+    filter: changeOf('provider ID, cordon or readiness', (node) => [
+      node.spec?.providerID,
+      node.spec?.unschedulable,
+      conditionOf(node, 'Ready')?.status,
+      node.status?.nodeInfo?.bootID,
+    ]),
+    via: 'name, provider ID or nodeRef',
+    keys: (node, memory, cluster) => (cluster.role === 'workload' ? hostsOf(node, cluster, memory) : []),
   }),
 ]

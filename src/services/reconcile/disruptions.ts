@@ -1,95 +1,136 @@
 import type {Objection} from '../../engine/guard.js'
 import type {PassResult} from '../../engine/pass.js'
 import {type Job, jobId, type Reconciler} from '../../engine/reconciler.js'
-import type {Action} from '../../model/action.js'
+import {asUnknown} from '../../kube/errors.js'
+import type {Action, Disruption} from '../../model/action.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {type KubeObject, keyOf, keyText} from '../../model/object.js'
-import type {Index, Reader} from '../../model/reader.js'
+import type {Index} from '../../model/reader.js'
 import {ifPresent, type Known, present} from '../../model/seen.js'
 import {counted} from '../../model/text.js'
+import type {ClusterCache} from '../../watch/cluster-cache.js'
 import type {ReconcileListener} from './request.js'
+
+/** No trigger tells one machine that another has recovered. */
+const QUORUM_RECHECK_MS = 5000
 
 interface DisruptionOptions extends Pick<ReconcileListener, 'confirm'> {
   readonly isAllowed?: boolean
+  readonly allowsQuorumLoss?: boolean
+  readonly dryRun?: boolean
   readonly most?: number
   readonly reconcilers: readonly Reconciler[]
   readonly namespace: string | undefined
   readonly signal: AbortSignal
 }
 
-function describe({reconciler}: Job, actions: readonly Action[]): string {
-  const each = actions.map(({verb, resource, key}) => `${verb} ${resource.kind} ${keyText(key)}`)
-  return reconciler.lastingDisruption?.what ?? each.join(', ')
+interface Admitted {
+  readonly job: Job
+  readonly disruption: Disruption | undefined
 }
 
-/** Consent to take capacity from a running cluster, and the cap on how much is taken at once. */
+function describe(actions: readonly Action[]): string {
+  return actions.map(({verb, resource, key}) => `${verb} ${resource.kind} ${keyText(key)}`).join(', ')
+}
+
+function limit(message: string): Objection {
+  return {is: 'blocked', reason: 'DisruptionLimit', message}
+}
+
+/** Consent to take capacity from a running cluster, and the limits on how much is taken at once. */
 export class Disruptions {
   /** For each job, the disruption that a person was asked about, and their answer. */
   private readonly answers = new Map<string, {readonly what: string; readonly isYes: boolean}>()
-  /** Begun by this process, and not yet over. Those begun elsewhere show on their objects. */
-  private readonly begun = new Set<string>()
+  /** Admitted by this process, for as long as their objects may not show it. */
+  private readonly admitted = new Map<string, Admitted>()
   private readonly indexes: readonly [Reconciler, Index<KubeObject>][]
 
   constructor(
-    private readonly reader: Reader,
+    private readonly cache: ClusterCache,
     private readonly options: DisruptionOptions,
   ) {
     this.indexes = options.reconcilers.flatMap((reconciler): [Reconciler, Index<KubeObject>][] => {
-      const {lastingDisruption} = reconciler
-      const valuesOf = (subject: KubeObject): string[] =>
-        lastingDisruption?.isUnderWay(subject) ? ['yes'] : []
-      return lastingDisruption ? [[reconciler, {name: 'disrupted', valuesOf}]] : []
+      const valuesOf = (subject: KubeObject): string[] => (reconciler.isDisrupted?.(subject) ? ['yes'] : [])
+      return reconciler.isDisrupted ? [[reconciler, {name: 'disrupted', valuesOf}]] : []
     })
   }
 
   async admit(job: Job, actions: readonly Action[]): Promise<'go' | 'replan' | Objection> {
-    const {isAllowed, confirm, most, signal} = this.options
+    const {isAllowed, dryRun, allowsQuorumLoss, confirm, signal} = this.options
     const id = jobId(job)
-    const what = describe(job, actions)
+    const disruption = actions.find((action) => action.disruption)?.disruption
+    const {what = describe(actions), because = actions.at(-1)?.why, quorumLoss, withdrawal} = disruption ?? {}
     const answer = this.answers.get(id)
-    if (!isAllowed && !(answer?.what === what && answer.isYes)) {
+    const hasConsent = isAllowed || dryRun || (answer?.what === what && answer.isYes)
+    if (quorumLoss && !allowsQuorumLoss) {
+      const flags = `${isAllowed ? '' : '--allow-disruption and '}--allow-quorum-loss`
+      const message = `It would ${what}, but ${quorumLoss} Pass ${flags} to go ahead all the same.`
+      const instead = hasConsent ? withdrawal : undefined
+      return {is: 'refused', reason: 'QuorumAtRisk', message, recheckMs: QUORUM_RECHECK_MS, instead}
+    }
+    if (!hasConsent) {
       if (!confirm || answer?.what === what) {
-        const message = `It would ${what}, because ${actions.at(-1)?.why}. Pass --allow-disruption to permit that.`
+        const message = `It would ${what}, because ${because}. Pass --allow-disruption to permit that.`
         return {is: 'refused', reason: 'DisruptionNotAllowed', message}
       }
-      const question = `${job.reconciler.resource.kind} ${keyText(job.key)}: ${what}, because ${actions.at(-1)?.why}?`
+      const question = `${job.reconciler.resource.kind} ${keyText(job.key)}: ${what}, because ${because}?`
       this.answers.set(id, {what, isYes: await confirm(question, signal)})
       return 'replan'
     }
-    if (most !== undefined) {
-      const shown = await this.shownOnObjects()
-      if (shown.is === 'unknown') {
-        return {
-          is: 'blocked',
-          reason: 'DisruptionLimit',
-          message: `The disruptions under way cannot be counted. ${shown.message}`,
-        }
-      }
-      const underWay = new Set([...shown.value, ...this.begun])
-      if (!underWay.has(id) && underWay.size >= most) {
-        const message = `It waits to ${what}: ${counted(underWay.size, 'disruption')} under way, and --max-disruptions is ${most}.`
-        return {is: 'blocked', reason: 'DisruptionLimit', message}
+    const objection = await this.takePlace({job, disruption}, what)
+    return objection ? {...objection, instead: withdrawal} : 'go'
+  }
+
+  /** An answer stands until its object is well again. So does a place, unless the object itself shows it. */
+  passed({job, verdict}: PassResult): void {
+    const id = jobId(job)
+    const isOver = verdict.is === 'settled' || verdict.is === 'gone'
+    const isShown = this.admitted.get(id)?.disruption && !this.options.dryRun
+    if (isOver || isShown || !job.reconciler.isDisrupted) this.admitted.delete(id)
+    if (isOver) this.answers.delete(id)
+  }
+
+  /**
+   * Memory is enough for a no. A yes takes a live count, both before a disruption is marked on its object and
+   * after: of two runs or shards that start one at once, at least one then sees the other, and withdraws.
+   */
+  private async takePlace(candidate: Admitted, what: string): Promise<Objection | undefined> {
+    const {most, dryRun} = this.options
+    const id = jobId(candidate.job)
+    const isCapped = most !== undefined && !candidate.disruption?.hasBegun
+    for (const isLive of !isCapped ? [] : dryRun ? [false] : [false, true]) {
+      const shown = await this.shownOnObjects(isLive)
+      if (shown.is === 'unknown')
+        return limit(`The disruptions under way cannot be counted. ${shown.message}`)
+      const others = new Set([...shown.value, ...this.admitted.keys()])
+      others.delete(id)
+      if (others.size >= (most ?? Infinity)) {
+        return limit(
+          `It waits to ${what}: ${counted(others.size, 'disruption')} under way, and --max-disruptions is ${most}.`,
+        )
       }
     }
-    this.begun.add(id)
-    return 'go'
+    const group = candidate.disruption?.group
+    const [, ahead] =
+      [...this.admitted].find(
+        ([other, {disruption}]) => group && other !== id && disruption?.group === group,
+      ) ?? []
+    if (ahead)
+      return limit(`It waits to ${what}: ${group} goes one at a time, and ${ahead.job.key.name} is first.`)
+    this.admitted.set(id, candidate)
+    return undefined
   }
 
-  /** A lasting disruption holds its place, and its answer, until its object is well again. */
-  passed({job, verdict}: PassResult): void {
-    const isOver = verdict.is === 'settled' || verdict.is === 'gone'
-    if (isOver || !job.reconciler.lastingDisruption) this.begun.delete(jobId(job))
-    if (isOver) this.answers.delete(jobId(job))
-  }
-
-  private async shownOnObjects(): Promise<Known<string[]>> {
-    const {namespace} = this.options
+  private async shownOnObjects(isLive: boolean): Promise<Known<string[]>> {
+    const {namespace, signal} = this.options
     const ids: string[] = []
     for (const [reconciler, index] of this.indexes) {
-      const listed = await this.reader.list(MANAGEMENT, reconciler.resource, {
-        namespace,
-        where: [index, 'yes'],
-      })
+      const {resource} = reconciler
+      const listed = await (isLive
+        ? this.cache.registry.management
+            .list(resource, {namespace, signal, metadataOnly: true})
+            .then(({items}) => present(items.filter((item) => reconciler.isDisrupted?.(item))), asUnknown)
+        : this.cache.list(MANAGEMENT, resource, {namespace, where: [index, 'yes']}))
       if (listed.is === 'unknown' && listed.why !== 'not-served') return listed
       ids.push(...(ifPresent(listed) ?? []).map((subject) => jobId({reconciler, key: keyOf(subject)})))
     }

@@ -5,9 +5,12 @@ import {shardLease} from '../../engine/sharding.js'
 import type {Leadership} from '../../engine/tenure.js'
 import type {Client} from '../../kube/client.js'
 import type {Lease} from '../../model/core.js'
+import {BadInput} from '../../model/failure.js'
 import {keyText, type ObjectKey} from '../../model/object.js'
+import {RECONCILERS} from '../../reconcilers/index.js'
 import type {Connection} from '../connection.js'
 import type {ReconcileRequest} from './request.js'
+import type {Targets} from './targets.js'
 
 export interface Candidacy {
   readonly request: ReconcileRequest
@@ -16,6 +19,24 @@ export interface Candidacy {
   notice(text: string): void
   /** Standings may have changed. */
   onChange(): void
+}
+
+/** Whoever holds the provider's Lease makes its controller stand by, and so must take on all its work. */
+export function checkCandidacy(request: ReconcileRequest, {reconcilers}: Targets): void {
+  const {leaderElect, shard, allNamespaces, objects, selector} = request
+  if (!leaderElect && !shard) return
+  const flag = shard ? '--shard' : '--leader-elect'
+  const refuse = (neglect: string, remedy: string): never => {
+    throw new BadInput(
+      `${flag} takes the provider's Lease, which makes its controller stand by everywhere, and nobody would ${neglect}.`,
+      `${remedy}, or leave out ${flag}.`,
+    )
+  }
+  const missing = RECONCILERS.find((each) => each.rival === 'provider' && !reconcilers.includes(each))
+  if (objects.length > 0 || selector)
+    refuse('look after the other objects', 'Use -A with no name or selector')
+  if (missing) refuse(`do the work of ${missing.name}`, "Run all three of the provider's reconcilers")
+  if (!allNamespaces) refuse('look after the other namespaces', 'Use -A')
 }
 
 /** Where to compete, given the provider's Leases that exist. */
@@ -35,12 +56,7 @@ export function electionFor(
   lease: ObjectKey,
   {request, signal, notice, onChange}: Candidacy,
 ): Election {
-  const {shard, allNamespaces, objects, selector, only} = request
-  if (!allNamespaces || objects.length > 0 || selector || only) {
-    notice(
-      "While this run holds the Lease, the provider's controller stands by for every namespace and object. Use -A, with no other selection, to take on all its work.",
-    )
-  }
+  const {shard} = request
   const options = {
     lease,
     signal,

@@ -20,6 +20,7 @@ export interface ReconcileRequest extends ConnectionRequest, Load {
   readonly nudge?: boolean
   readonly force?: boolean
   readonly allowDisruption?: boolean
+  readonly allowQuorumLoss?: boolean
   readonly maxDisruptions?: number
   readonly leaderElect?: boolean
   readonly leaseNamespace?: string

@@ -1,5 +1,6 @@
 import type {Standing} from '../../engine/guard.js'
 import type {Election} from '../../engine/leader-election.js'
+import {durationMsOf} from '../../engine/lease.js'
 import type {Reconciler, RivalName} from '../../engine/reconciler.js'
 import {RIVAL_NAMES, type RivalState, RivalWatch} from '../../engine/rival-watch.js'
 import {recordedShards} from '../../engine/sharding.js'
@@ -89,6 +90,7 @@ export class Rivals {
           namespace: request.leaseNamespace,
           // The flag usually names the provider's namespace, which says nothing of core.
           trustsNamespace: !reconcilers.some((each) => each.rival === rival && this.isOptional(each)),
+          isHasty: request.dryRun,
           heeds: (lease) => this.heedsLease(rival, lease),
           signal,
           onChange,
@@ -99,13 +101,18 @@ export class Rivals {
     if (elects) await this.enterElection()
     else if (request.mode === 'watch')
       this.options.notice(
-        'Holding no Lease, so a second copy would write too. Use --leader-elect to hold one.',
+        'Holding no Lease, so a second copy would write too. Use -A with --leader-elect to hold one.',
       )
     this.isStarted = true
     for (const [rival, {state}] of this.watches) this.announce(rival, state)
   }
 
-  standing(reconciler: Reconciler): Standing {
+  /** A watch that has gone silent shows no rival either, so a write takes a live look at the Leases. */
+  async refresh(reconciler: Reconciler): Promise<void> {
+    await Promise.all(this.rivalsOf(reconciler).map((rival) => this.watches.get(rival)?.refresh()))
+  }
+
+  standing(reconciler: Reconciler, isWriting = false): Standing {
     if (!this.isStarted) return UNDECIDED
     const leadership = this.election?.leadership
     if (leadership?.is === 'standing-by') return {is: 'barred', reason: 'NotLeader', message: leadership.why}
@@ -115,6 +122,8 @@ export class Rivals {
     if (state && isOutage(state)) {
       return {is: 'barred', isPending: true, reason: 'ManagementUnreachable', message: state.cause.message}
     }
+    if (isWriting && this.rivalsOf(reconciler).some((each) => this.watches.get(each)?.isStale))
+      return UNDECIDED
     const objection = rival && state && objectionTo(rival, state)
     if (!objection) return {is: 'clear', term: leadership?.term}
     if (!this.options.request.force) {
@@ -176,7 +185,8 @@ export class Rivals {
 
   private announce(rival: RivalName, state: RivalState): void {
     const affected = this.reconcilers.filter((reconciler) => this.rivalOver(reconciler) === rival)
-    const text = affected.length > 0 ? this.noticeOf(rival, state, affected) : undefined
+    const text =
+      affected.length > 0 || state.is === 'deciding' ? this.noticeOf(rival, state, affected) : undefined
     if (text) this.options.notice(text)
     this.options.onChange()
   }
@@ -185,9 +195,11 @@ export class Rivals {
     const {force, mode} = this.options.request
     const isOptional = affected.every((reconciler) => this.isOptional(reconciler))
     if (state.is === 'deciding') {
-      return isOptional
-        ? undefined
-        : `Watching Lease ${keyText(state.lease)} for up to ${formatDuration(state.durationMs)}, to see whether ${state.holder} renews it.`
+      return `Watching Lease ${keyText(state.lease)} for up to ${formatDuration(state.durationMs)}, to see whether ${state.holder} renews it.`
+    }
+    if (state.is === 'absent' && state.overdue) {
+      const {metadata} = state.overdue
+      return `Lease ${keyText(metadata)} is overdue, so this plan takes ${RIVAL_NAMES[rival]} for stopped. A real run first watches it for up to ${formatDuration(durationMsOf(state.overdue))}.`
     }
     if (isOutage(state) && (isOptional || mode === 'once')) return undefined
     const objection = objectionTo(rival, state)

@@ -11,6 +11,7 @@ import {ClusterCache} from '../../watch/cluster-cache.js'
 import {DEFAULT_SYNC_PERIOD_MS} from '../../watch/list-watch.js'
 import {type Connection, connectionText, resolveConnection} from '../connection.js'
 import {Disruptions} from './disruptions.js'
+import {checkCandidacy} from './election.js'
 import type {Item} from './item.js'
 import {type Monitoring, withMonitoring} from './monitoring/serve.js'
 import {nudging} from './nudge.js'
@@ -74,7 +75,9 @@ class Run {
       },
     })
     this.disruptions = new Disruptions(this.cache, {
-      isAllowed: request.allowDisruption || dryRun,
+      isAllowed: request.allowDisruption,
+      allowsQuorumLoss: request.allowQuorumLoss,
+      dryRun,
       most: request.maxDisruptions,
       confirm: listener.confirm,
       reconcilers,
@@ -84,7 +87,8 @@ class Run {
     this.controller = new Controller(this.cache, {
       ...{reconcilers, dryRun, follows, signal, notice, workersPerLane: concurrency},
       guard: {
-        standing: (reconciler) => this.rivals.standing(reconciler),
+        standing: (reconciler, isWriting) => this.rivals.standing(reconciler, isWriting),
+        refresh: (reconciler) => this.rivals.refresh(reconciler),
         admitDisruption: (job, actions) => this.disruptions.admit(job, actions),
       },
       monitor: monitoring.metrics?.queue,
@@ -175,8 +179,8 @@ class Run {
   private take(job: Job, result: PassResult | undefined): void {
     const isStopped = this.stopping.signal.aborted
     if (result) this.monitoring.metrics?.passed(result)
+    if (result) this.disruptions.passed(result)
     if (result && !this.isLeftAlone(result)) {
-      this.disruptions.passed(result)
       const item = this.ledger.record(result, isStopped)
       if (item) this.listener.onItem?.(item)
     } else if (!isStopped) {
@@ -219,6 +223,7 @@ export async function reconcile(
   signal: AbortSignal,
 ): Promise<Item[]> {
   const asked = readTargets(request)
+  checkCandidacy(request, asked)
   if (request.leaseNamespace !== undefined) segment(request.leaseNamespace)
   const connection = resolveConnection(request)
   const targets = {...asked, reconcilers: adapted(asked, request)}

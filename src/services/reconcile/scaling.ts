@@ -21,6 +21,7 @@ import {ifPresent} from '../../model/seen.js'
 import {byCluster, within} from '../../reconcilers/shared/indexes.js'
 import {getBeside, getCluster} from '../../reconcilers/shared/observe.js'
 import {membersOf} from '../../reconcilers/shared/triggers.js'
+import {rolloutOf} from './rollout.js'
 import type {Targets} from './targets.js'
 
 /** Which Machines Cluster API still owes a cluster. What cannot be read holds nothing up. */
@@ -54,10 +55,17 @@ async function shortfallOf(reader: Reader, subject: KubeObject): Promise<Next | 
       : machine.metadata.labels?.[DEPLOYMENT_LABEL] === group.metadata.name
   for (const group of controlPlane ? [controlPlane, ...deployments] : deployments) {
     const {replicas = 1, paused} = group.spec ?? {}
+    if (paused || isDeleting(group) || hasPausedAnnotation(group)) continue
     const count = arrived.filter((machine) => isIn(group, machine)).length
-    if (count >= replicas || paused || isDeleting(group) || hasPausedAnnotation(group)) continue
-    const message = `Cluster API has made ${count} of the ${replicas} Machines of ${group.kind} ${group.metadata.name}.`
-    return waiting('WaitingForMachines', message)
+    const title = `${group.kind} ${group.metadata.name}`
+    const message =
+      count < replicas
+        ? `Cluster API has made ${count} of the ${replicas} Machines of ${title}.`
+        : rolloutOf(
+            group,
+            machines.filter((machine) => isIn(group, machine)),
+          )
+    if (message) return waiting('WaitingForMachines', message)
   }
   return undefined
 }
@@ -91,7 +99,7 @@ function awaiting(
   }
 }
 
-/** For `--wait` on whole clusters: a KubevirtCluster is not settled while Machines are still to come. */
+/** For `--wait` on whole clusters: a KubevirtCluster is not settled while Machines are still to come or go. */
 export function awaitingMachines({reconcilers, targets, selector}: Targets): readonly Reconciler[] {
   const isWhole = targets.length > 0 ? targets.every(({resource}) => resource === Clusters) : !selector
   if (!isWhole || !reconcilers.some(({resource}) => resource === KubevirtMachines)) return reconcilers

@@ -7,6 +7,7 @@ import {ago, bootedMachine, False, WORKLOAD, type World} from './world.js'
 
 const DEADLINE = 'capk.cluster.x-k8s.io/vmi-deletion-grace-time'
 const CORDONED = 'capk.cluster.x-k8s.io/node-cordoned'
+const RECORD = 'capk.cluster.x-k8s.io/eviction.v1'
 const DELETE_VMI = 'delete infra VirtualMachineInstance'
 const annotations = (world: World) => world.find(KubevirtMachines).metadata.annotations ?? {}
 const withDeadline = (world: World, time: string) =>
@@ -30,7 +31,7 @@ it('sets the deadline, cordons and evicts, all as disruptions, sparing daemon an
   const {actions, writes, next} = await world.settle(kubevirtMachine)
   expect(writes).toEqual(['patch management KubevirtMachine', 'patch workload Node', 'evict workload Pod'])
   expect(actions.every(({isDisruptive}) => isDisruptive)).toBe(true)
-  expect(annotations(world)).toEqual({[DEADLINE]: ago(-600), [CORDONED]: 'true'})
+  expect(annotations(world)).toEqual({[DEADLINE]: ago(-600), [CORDONED]: 'true', [RECORD]: 'uid-w-0'})
   expect(next).toMatchObject({reason: 'Draining', message: expect.stringContaining('1 pod (apps/web)')})
 })
 
@@ -41,10 +42,11 @@ it.each(['soon', '2026', ''])('replaces the unreadable deadline "%s"', async (te
 })
 
 it('deletes the VMI in the foreground at the deadline, drained or not, and drops the deadline', async () => {
-  const world = withDeadline(await evicted(pod('web')), ago(1))
-  const {actions, writes} = await world.settle(kubevirtMachine)
+  const world = await evicted(pod('web'))
+  await world.settle(kubevirtMachine)
+  const {actions, writes} = await withDeadline(world, ago(1)).settle(kubevirtMachine)
   expect([writes[0], actions[0].inForeground]).toEqual([DELETE_VMI, true])
-  expect(annotations(world)).toEqual({})
+  expect(annotations(world)[DEADLINE]).toBeUndefined()
 })
 
 it('does not wait for a sick guest', async () => {
@@ -121,7 +123,9 @@ it('marks a VM that cannot migrate as terminal, and leaves other strategies to K
     spec: {evictionStrategy: 'None'},
     status: {conditions: []},
   })
-  expect((await world.settle(kubevirtMachine)).writes).toEqual(['patch management status'])
+  const {actions, writes} = await world.settle(kubevirtMachine)
+  expect(writes).not.toContain(DELETE_VMI)
+  expect(actions.filter(({patch}) => patch.status?.failureReason)).toMatchObject([{isDisruptive: true}])
   expect(world.find(KubevirtMachines).status.failureMessage).toContain('host-1')
 })
 
