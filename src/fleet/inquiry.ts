@@ -124,6 +124,8 @@ export class Inquiry {
 }
 
 const WHY_UNSEEN = {
+  pending: '',
+  'not-dumped': '',
   forbidden: 'unknown: forbidden',
   unreachable: 'unknown: unreachable',
   'not-served': 'unknown: its kind is not installed',

@@ -1,8 +1,10 @@
 /**
  * Why a fact could not be learned. `not-served` is given only after fresh and complete discovery
  * lacked the kind. `no-credentials` is a missing kubeconfig; `bad-credentials`, a broken, unsafe or rejected one.
+ * Only a diagnosis meets the last two: a read that is under way, and what a dump does not hold.
  */
-export type WhyUnknown = 'forbidden' | 'unreachable' | 'not-served' | 'no-credentials' | 'bad-credentials'
+export type WhyUnknown =
+  'forbidden' | 'unreachable' | 'not-served' | 'no-credentials' | 'bad-credentials' | 'pending' | 'not-dumped'
 
 export interface Unknown {
   readonly is: 'unknown'

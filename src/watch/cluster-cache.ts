@@ -1,5 +1,5 @@
 import {childController, onAbort} from '../kube/abort.js'
-import type {Client} from '../kube/client.js'
+import type {Client, Scope} from '../kube/client.js'
 import type {Endpoint} from '../kube/endpoint.js'
 import {asUnknown} from '../kube/errors.js'
 import {Registry, type RegistryOptions} from '../kube/registry.js'
@@ -32,6 +32,8 @@ export interface CacheChange<T extends KubeObject = KubeObject> extends Change<T
   readonly resource: Resource<T>
   readonly cause: ChangeCause
 }
+
+export type Selectors = Omit<Scope, 'namespace'>
 
 type AnySource = Source<KubeObject>
 type TransitionOf = Parameters<NonNullable<SourceOptions<KubeObject>['onTransition']>>[0]
@@ -90,10 +92,11 @@ export class ClusterCache implements Reader {
     cluster: ClusterRef,
     resource: Resource<T>,
     namespace?: string,
+    selectors?: Selectors,
   ): Promise<Source<T>> {
     const client = await this.registry.client(cluster)
     const isWide = !resource.namespaced || (this.options.allNamespaces && client === this.registry.management)
-    const entry = this.entry(client, resource, isWide ? undefined : namespace)
+    const entry = this.entry(client, resource, isWide ? undefined : namespace, selectors)
     this.addUser(entry, cluster)
     const {byName, secretsByName} = this.options
     if (!byName && !(secretsByName && (resource as Resource) === Secrets)) void entry.source.start()
@@ -123,14 +126,19 @@ export class ClusterCache implements Reader {
     this.registry.close()
   }
 
-  private entry(client: Client, resource: Resource, namespace: string | undefined): Entry {
+  private entry(
+    client: Client,
+    resource: Resource,
+    namespace: string | undefined,
+    selectors: Selectors = {},
+  ): Entry {
     let entries = this.entries.get(client)
     if (!entries) {
       entries = new Map()
       this.entries.set(client, entries)
       onAbort(client.server.closed, () => this.entries.delete(client))
     }
-    const id = `${qualifiedName(resource)} ${namespace ?? ''}`
+    const id = `${qualifiedName(resource)} ${namespace ?? ''} ${selectors.labelSelector} ${selectors.fieldSelector}`
     const existing = entries.get(id)
     if (existing) return existing
 
@@ -138,6 +146,7 @@ export class ClusterCache implements Reader {
     const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize, keepsWhole} = this.options
     const isRemote = client !== this.registry.management
     const source: AnySource = new Source(client, resource, {
+      ...selectors,
       namespace,
       syncPeriodMs,
       watchAfterMs,
