@@ -6,6 +6,7 @@ import type {
   PoolRow,
   Row,
   RowOf,
+  Staleness,
   ViewName,
   WatchRow,
 } from '../fleet/live/rows.js'
@@ -49,6 +50,10 @@ export function ageText(time: string | Date | undefined, now: Date): string {
   const seconds = Math.max(0, (now.getTime() - new Date(time).getTime()) / 1000)
   const [unit, size] = AGE_UNITS.find(([, size]) => seconds >= 2 * size) ?? ['s', 1]
   return `${Math.floor(seconds / size)}${unit}`
+}
+
+export function staleText({since, why}: Staleness, now: Date): string {
+  return `STALE for ${ageText(since, now)}: ${why}`
 }
 
 export function sparkline(latenciesMs: readonly (number | null)[]): string {

@@ -25,7 +25,10 @@ export interface Row {
   readonly namespace?: string
   readonly name: string
   readonly health: Health
-  readonly waitsFor?: Pick<Wait, 'reason' | 'message' | 'since'>
+  readonly waitsFor?: Pick<Wait, 'reason' | 'message' | 'since'> & {
+    /** The command to run. */
+    readonly next?: string
+  }
 }
 
 export interface ObjectRow extends Row {
@@ -52,6 +55,8 @@ export interface MachineRow extends ObjectRow {
   /** As `kubectl get nodes` gives a status, or `unknown`. Left out where there is no Node. */
   readonly node?: string
   readonly usage?: Usage
+  /** The Secret of its infra cluster, as `namespace/name`. Left out where that is the management cluster. */
+  readonly infra?: string
 }
 
 interface Count {
@@ -61,6 +66,8 @@ interface Count {
 
 export interface ClusterRow extends ObjectRow {
   readonly machines?: Count
+  /** The Secret of its infra cluster, as `namespace/name`. Left out where that is the management cluster. */
+  readonly infra?: string
   readonly probe?: ProbeResult
   readonly probedAt?: string
   /** Of the latest probes, oldest first. Null where there was no answer. */
@@ -71,6 +78,9 @@ export interface PoolRow extends ObjectRow {
   readonly desired?: number
   readonly current: number
   readonly ready: number
+  readonly upToDate?: number
+  /** What its machines run, oldest first. `version` is what they should. */
+  readonly runningVersions?: readonly string[]
 }
 
 export interface WatchRow extends Row {
