@@ -20,6 +20,14 @@ const TONES: Readonly<Record<Outcome, Tone>> = {
   failed: 'bad',
 }
 
+const VERBS: Partial<Record<string, string>> = {created: 'create', configured: 'configure', pruned: 'prune'}
+
+/** Where nothing was written, `created` reads `would create` in a row and `to create` in a count. */
+function outcomeText(outcome: string, {result}: Report, lead = 'would'): string {
+  const verb = result === 'dry-run' || result === 'refused' ? VERBS[outcome] : undefined
+  return verb ? `${lead} ${verb}` : outcome
+}
+
 function isUnready({readiness}: Item): boolean {
   return readiness !== undefined && readiness.status !== 'Current'
 }
@@ -35,14 +43,18 @@ function messageOf(item: Item): string {
   return [waiting, summary, message].filter(Boolean).map(sentence).join(' ')
 }
 
-function columnsFor(items: readonly Item[]): Column<Item>[] {
+function columnsFor(items: readonly Item[], report: Report): Column<Item>[] {
   const messages: Column<Item> = {
     title: 'MESSAGE',
     cell: messageOf,
     tone: (item) => (isUnready(item) ? 'warn' : undefined),
   }
   return [
-    {title: 'OUTCOME', cell: ({outcome}) => outcome, tone: ({outcome}) => TONES[outcome]},
+    {
+      title: 'OUTCOME',
+      cell: ({outcome}) => outcomeText(outcome, report),
+      tone: ({outcome}) => TONES[outcome],
+    },
     {title: 'KIND', cell: ({kind}) => kind},
     {title: 'VERSION', wide: true, cell: ({apiVersion}) => apiVersion},
     {title: 'NAME', cell: ({namespace, name}) => keyText({namespace: namespace ?? undefined, name})},
@@ -62,7 +74,7 @@ function inSchemaTerms(change: FieldChange): FieldChange {
   return {...change, path: `schema[${version}]${field}`}
 }
 
-function diffLines(item: Item, {paint, width}: Output): string[] {
+function diffLines(item: Item, report: Report, {paint, width}: Output): string[] {
   const {outcome, kind, namespace, name, message, warnings, changes} = item
   const title = oneLine(`${kind} ${keyText({namespace: namespace ?? undefined, name})}`)
   const wrapped = (text: string): string[] => wrap(oneLine(text), (width ?? Number.POSITIVE_INFINITY) - 4)
@@ -77,14 +89,15 @@ function diffLines(item: Item, {paint, width}: Output): string[] {
     }),
   ]
   return [
-    `${paint(TONES[outcome], outcome)} ${paint('strong', title)}`,
+    `${paint(TONES[outcome], outcomeText(outcome, report))} ${paint('strong', title)}`,
     ...body.map((line) => `  ${line}`),
     '',
   ]
 }
 
 /** `3 created, 12 unchanged`. */
-function tally({items, skipped}: Report): string {
+function tally(report: Report): string {
+  const {items, skipped} = report
   const counts: [number, string][] = [
     ...Object.keys(TONES).map((outcome): [number, string] => [
       items.filter((item) => item.outcome === outcome).length,
@@ -94,7 +107,9 @@ function tally({items, skipped}: Report): string {
   ]
   return counts
     .filter(([count]) => count > 0)
-    .map(([count, word]) => (word === 'conflict' ? `${count} in conflict` : `${count} ${word}`))
+    .map(
+      ([count, word]) => `${count} ${word === 'conflict' ? 'in conflict' : outcomeText(word, report, 'to')}`,
+    )
     .join(', ')
 }
 
@@ -132,8 +147,9 @@ export function printItems(output: Output, report: Report, {format, diff, brief}
     .filter((item) => !isBrief || isChange(item) || item.message)
     .map((item) => ({...item, warnings: item.warnings.filter((text) => !output.hasWarned(text))}))
   if (isStructured(format)) output.document(report, format)
-  else if (items.length > 0 && diff) output.print(items.flatMap((item) => diffLines(item, output)).join('\n'))
-  else if (items.length > 0) output.table(columnsFor(items), items, format)
+  else if (items.length > 0 && diff)
+    output.print(items.flatMap((item) => diffLines(item, report, output)).join('\n'))
+  else if (items.length > 0) output.table(columnsFor(items, report), items, format)
 }
 
 export function printConclusion(output: Output, report: Report): void {

@@ -1,7 +1,7 @@
 import type {FieldChange} from '../model/field-diff.js'
 import {isRecord} from '../model/object.js'
 import type {Paint} from './style.js'
-import {oneLine, truncate, widthOf} from './terminal-text.js'
+import {abridged, oneLine, truncate, widthOf} from './terminal-text.js'
 
 export interface ChangeLayout {
   readonly paint: Paint
@@ -44,7 +44,9 @@ function without(parts: readonly string[], others: readonly string[]): string[] 
 function changeLines({path, from, to}: FieldChange, {paint, width}: ChangeLayout): string[] {
   const name = oneLine(path)
   const fit = (text: string, used: number): string =>
-    width === undefined ? oneLine(text) : truncate(oneLine(text), Math.max(NARROWEST_VALUE, width - used))
+    width === undefined
+      ? oneLine(text)
+      : truncate(oneLine(abridged(text)), Math.max(NARROWEST_VALUE, width - used))
   const used = widthOf(name) + 4
   if (from === null) return [`${paint('good', '+')} ${name}: ${paint('good', fit(valueText(to), used))}`]
   if (to === null) return [`${paint('bad', '-')} ${name}: ${paint('bad', fit(valueText(from), used))}`]

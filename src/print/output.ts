@@ -3,7 +3,7 @@ import {loginTerminal} from '../kube/login-terminal.js'
 import {Failure} from '../model/failure.js'
 import {coloured, type Paint, plain, type Tone} from './style.js'
 import {type Column, renderTable} from './table.js'
-import {escapeUnsafe, oneLine, safeLines, truncate} from './terminal-text.js'
+import {abridged, escapeUnsafe, oneLine, safeLines, truncate} from './terminal-text.js'
 
 export const FORMATS = ['table', 'wide', 'json', 'yaml'] as const
 export type Format = (typeof FORMATS)[number]
@@ -167,7 +167,7 @@ export class Output {
   private drawStatus(): void {
     if (!this.status || this.heldBack || this.logins > 0) return
     const {stderr} = this.streams
-    const text = truncate(oneLine(this.status.text()), (stderr.columns || 80) - 3)
+    const text = truncate(oneLine(abridged(this.status.text())), (stderr.columns || 80) - 3)
     stderr.write(
       `${ERASE_LINE}${this.paintAside('accent', SPINNER[this.frame++ % SPINNER.length] ?? '')} ${text}`,
     )

@@ -6,7 +6,7 @@ import type {ReconcileListener} from '../services/reconcile/request.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Tone} from './style.js'
 import type {Column} from './table.js'
-import {oneLine} from './terminal-text.js'
+import {abridged, oneLine} from './terminal-text.js'
 
 interface ViewOptions {
   readonly format: Format
@@ -114,7 +114,8 @@ export class ReconcileView implements ReconcileListener {
 
   onItem(item: Item): void {
     const {format, streams, waits} = this.options
-    if (waits && item.outcome === 'failed') this.output.notice(`${subjectOf(item)}: ${item.message}`, 'bad')
+    if (waits && item.outcome === 'failed')
+      this.output.notice(`${subjectOf(item)}: ${abridged(item.message)}`, 'bad')
     if (!streams) return
     if (isStructured(format)) this.output.entry({time: new Date().toISOString(), ...item}, format)
     else this.printPass(item)
@@ -134,7 +135,7 @@ export class ReconcileView implements ReconcileListener {
     const subject = oneLine(showsNamespace ? `${item.namespace} ${subjectOf(item)}` : subjectOf(item))
     const line = (tone: Tone, word: string, text: string): void =>
       this.output.print(
-        `${paint('dim', new Date().toTimeString().slice(0, 8))}  ${paint(tone, word.padEnd(7))}  ${subject}  ${oneLine(text)}`,
+        `${paint('dim', new Date().toTimeString().slice(0, 8))}  ${paint(tone, word.padEnd(7))}  ${subject}  ${oneLine(abridged(text))}`,
       )
     for (const action of item.actions)
       line(

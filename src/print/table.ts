@@ -1,6 +1,6 @@
 import Table from 'cli-table3'
 import type {Paint, Tone} from './style.js'
-import {oneLine, widthOf, wrap} from './terminal-text.js'
+import {abridged, oneLine, widthOf, wrap} from './terminal-text.js'
 
 export interface Column<Row> {
   readonly title: string
@@ -20,75 +20,59 @@ interface TableOptions {
 
 const GAP = '   '
 const NARROWEST_WRAP = 28
-/** The library takes about 0.1 ms a row, and more as they grow in number, so longer tables are padded here. */
-const MOST_LIBRARY_ROWS = 50
+/** The library's time grows with the square of the rows that it is given at once. */
+const BATCH_ROWS = 40
 const BORDERS =
-  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid'
-const NO_BORDERS = {...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])), middle: GAP}
+  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid middle'
+const PLAIN = {
+  chars: Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])),
+  style: {'padding-left': 0, 'padding-right': GAP.length, head: [], border: [], compact: true},
+}
 
-/** Lines of cells at fixed widths, each cell followed by a gap. */
-function layOut(
-  lines: string[][],
-  widths: readonly number[],
-  widthAt: (line: number, at: number) => number,
-): string[] {
-  if (lines.length > MOST_LIBRARY_ROWS || widths.length === 0) {
-    return lines.map((cells, line) =>
-      cells.map((text, at) => text + ' '.repeat((widths[at] ?? 0) - widthAt(line, at)) + GAP).join(''),
-    )
-  }
-  const style = {'padding-left': 0, 'padding-right': 0, head: [], border: [], compact: true}
-  const table = new Table({chars: NO_BORDERS, style, colWidths: [...widths]})
-  table.push(...lines)
-  return table
-    .toString()
-    .split('\n')
-    .map((line) => line + GAP)
+/** A blank first row gives every batch the same widths. `colWidths` would cut scripts that the library measures wider. */
+function layOut(rows: readonly string[][], widths: readonly number[]): string[] {
+  const ruler = widths.map((width) => ' '.repeat(width))
+  return Array.from({length: Math.ceil(rows.length / BATCH_ROWS)}, (_, batch) => {
+    const table = new Table(PLAIN)
+    table.push(ruler, ...rows.slice(batch * BATCH_ROWS, (batch + 1) * BATCH_ROWS))
+    return table.toString().split('\n').slice(1)
+  }).flat()
 }
 
 /** A table as kubectl prints them: no borders, and three spaces between columns. */
 export function renderTable<Row>(
   allColumns: readonly Column<Row>[],
   rows: readonly Row[],
-  options: TableOptions,
+  {paint, wide, width, now = new Date()}: TableOptions,
 ): string {
-  const {paint, width, now = new Date()} = options
-  const columns = allColumns.filter((column) => options.wide || !column.wide)
-  const texts = [
-    columns.map(({title}) => title),
-    ...rows.map((row) => columns.map((column) => oneLine(column.cell(row, now)))),
+  const columns = allColumns.filter((column) => wide || !column.wide)
+  const lines = [
+    columns.map(({title}) => ({text: title, tone: 'strong' as Tone | undefined})),
+    ...rows.map((row) =>
+      columns.map((column) => ({text: oneLine(abridged(column.cell(row, now))), tone: column.tone?.(row)})),
+    ),
   ]
   const widths = columns
     .slice(0, -1)
-    .map((_, at) => texts.reduce((most, cells) => Math.max(most, widthOf(cells[at] ?? '')), 1))
+    .map((_, at) => lines.reduce((most, cells) => Math.max(most, widthOf(cells[at]?.text ?? '')), 1))
   const indent = widths.reduce((sum, columnWidth) => sum + columnWidth + GAP.length, 0)
-  const toneAt = (line: number, at: number): Tone | undefined => {
-    const row = rows[line - 1]
-    return row === undefined ? 'strong' : columns[at]?.tone?.(row)
-  }
-
-  const painted = texts.map((cells, line) =>
-    cells.slice(0, -1).map((text, at) => paint(toneAt(line, at), text)),
+  const starts = layOut(
+    lines.map((cells) => cells.slice(0, -1).map(({text, tone}) => paint(tone, text))),
+    widths,
   )
-  const leading = layOut(painted, widths, (line, at) => widthOf(texts[line]?.[at] ?? ''))
 
-  return texts
+  return lines
     .map((cells, line) => {
-      const last = cells.at(-1) ?? ''
-      const paintLast = (text: string): string => paint(toneAt(line, widths.length), text)
-      const start = leading[line] ?? ''
-      if (!width || indent + widthOf(last) <= width) return (start + paintLast(last)).trimEnd()
-      if (width - indent >= NARROWEST_WRAP)
-        return (
-          start +
-          wrap(last, width - indent)
-            .map(paintLast)
-            .join(`\n${' '.repeat(indent)}`)
-        )
+      const {text = '', tone} = cells.at(-1) ?? {}
+      const start = starts[line] ?? ''
+      if (!width || indent + widthOf(text) <= width) return (start + paint(tone, text)).trimEnd()
+      const wrapped = (margin: number): string =>
+        wrap(text, width - margin)
+          .map((part) => paint(tone, part))
+          .join(`\n${' '.repeat(margin)}`)
+      if (width - indent >= NARROWEST_WRAP) return start + wrapped(indent)
       // No room beside the other columns, so it goes below them.
-      const below =
-        line === 0 || last === '' ? [] : wrap(last, width - GAP.length).map((text) => GAP + paintLast(text))
-      return [start.trimEnd(), ...below].join('\n')
+      return start.trimEnd() + (line === 0 || text === '' ? '' : `\n${GAP}${wrapped(GAP.length)}`)
     })
     .join('\n')
 }

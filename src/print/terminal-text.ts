@@ -1,14 +1,14 @@
+import {stripVTControlCharacters} from 'node:util'
+import cliTruncate from 'cli-truncate'
 import stringWidth from 'string-width'
+import wrapAnsi from 'wrap-ansi'
 
 // Control characters, and the marks that reorder the text around them.
 const UNSAFE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu
 
-const ESCAPE = '\u001b'
-const PIECES = new RegExp(`${ESCAPE}\\[[\\d;]*m|[^]`, 'gu')
-const COLOURS = new RegExp(`${ESCAPE}\\[[\\d;]*m`, 'g')
-const RESET = `${ESCAPE}[0m`
 const PLAIN_ASCII = /^[ -~]*$/
-const characterWidths = new Map<string, number>()
+/** About a screenful. */
+const LONGEST_MESSAGE = 2000
 
 /** Text from a cluster or a user, on one line and unable to steer a terminal. */
 export function oneLine(text: string): string {
@@ -31,91 +31,27 @@ export function widthOf(text: string): number {
   return PLAIN_ASCII.test(text) ? text.length : stringWidth(text)
 }
 
-function pieceWidth(piece: string): number {
-  if (piece.startsWith(ESCAPE)) return 0
-  const width = characterWidths.get(piece) ?? widthOf(piece)
-  characterWidths.set(piece, width)
-  return width
+/** A controller may report a megabyte. Only JSON and YAML carry all of it. */
+export function abridged(text: string): string {
+  if (text.length <= LONGEST_MESSAGE) return text
+  const kept = text.slice(0, LONGEST_MESSAGE).replace(/\p{Surrogate}$/u, '')
+  return `${kept}… (${text.length - kept.length} more characters in -o json)`
 }
 
-export function unpainted(text: string): string {
-  return text.replace(COLOURS, '')
-}
-
-/** Like `widthOf`, for text with colours, and quick enough for every frame. */
-export function measure(text: string): number {
-  if (PLAIN_ASCII.test(text)) return text.length
-  let width = 0
-  for (const [piece] of text.matchAll(PIECES)) width += pieceWidth(piece)
-  return width
-}
-
-/** Ends a line within a width, and reads no further into it than that. */
+/** Ends a line within a width. */
 export function truncate(text: string, width: number): string {
   if (text.length <= width && PLAIN_ASCII.test(text)) return text
-  let used = 0
-  let end = 0
-  for (const {0: piece, index} of text.matchAll(PIECES)) {
-    if (used < width) end = index
-    used += pieceWidth(piece)
-    if (used <= width) continue
-    const kept = text.slice(0, end)
-    return width < 1 ? '' : `${kept}…${kept.includes(ESCAPE) ? RESET : ''}`
-  }
-  return text
+  const cut = cliTruncate(text, width)
+  // The library keeps a wide character of which only half fits.
+  return widthOf(cut) > width ? cliTruncate(text, width - 1) : cut
 }
 
-/** Breaks a line with colours so that none of it is lost: at a space where there is one, and under its own indent. */
-export function fold(text: string, width: number): string[] {
-  if (text.length <= width && PLAIN_ASCII.test(text)) return [text]
-  const indent = ' '.repeat(Math.min(unpainted(text).search(/[^ ]|$/), Math.floor(width / 2)))
-  const lines: string[] = []
-  let line = ''
-  let used = 0
-  let afterSpace = 0
-  for (const [piece] of text.matchAll(PIECES)) {
-    const size = pieceWidth(piece)
-    if (used + size > width && used > indent.length) {
-      const done = afterSpace > 0 ? line.slice(0, afterSpace) : line
-      // No more than a colour and a weight are ever in force.
-      const colours = done.match(COLOURS)?.slice(-2).join('') ?? ''
-      lines.push(colours ? done + RESET : done)
-      line = indent + colours + line.slice(done.length)
-      used = measure(line)
-      afterSpace = 0
-    }
-    line += piece
-    used += size
-    if (piece === ' ' && used > width * 0.7) afterSpace = line.length
-  }
-  return [...lines, line]
-}
-
-/** Breaks text without colours at spaces. A word that is too long gets a line of its own, or is broken too. */
+/** Breaks text at spaces. A word that is too long gets a line of its own, or is broken too. */
 export function wrap(text: string, columns: number, {breaksWords = false} = {}): string[] {
-  // Measuring wide characters is slow, and a long message repeats its words and letters.
-  const widths = new Map<string, number>()
-  const sizeOf = (piece: string): number => {
-    const width = widths.get(piece) ?? widthOf(piece)
-    widths.set(piece, width)
-    return width
-  }
-  const lines: string[] = []
-  let line = ''
-  let used = 0
-  const add = (piece: string, gap: string): void => {
-    if (used > 0 && used + gap.length + sizeOf(piece) > columns) {
-      lines.push(line)
-      line = ''
-      used = 0
-    }
-    const lead = used > 0 ? gap : ''
-    line += lead + piece
-    used += lead.length + sizeOf(piece)
-  }
-  for (const word of text.split(' ')) {
-    if (!breaksWords || (word.length <= columns && sizeOf(word) <= columns)) add(word, ' ')
-    else for (const [at, character] of [...word].entries()) add(character, at === 0 ? ' ' : '')
-  }
-  return [...lines, line]
+  return widthOf(text) <= columns ? [text] : wrapAnsi(text, columns, {hard: breaksWords}).split('\n')
 }
+
+export const unpainted = stripVTControlCharacters
+export const measure = widthOf
+export const fold = (text: string, width: number): string[] =>
+  wrapAnsi(text, width, {hard: true, trim: false}).split('\n')

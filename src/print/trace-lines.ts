@@ -4,11 +4,12 @@ import {someOf} from '../model/text.js'
 import {type ChangeEntry, objectText, placeText, type TraceEntry, type WatchEntry} from '../trace/entries.js'
 import {type ChangeLayout, renderChanges} from './field-changes.js'
 import type {Tone} from './style.js'
-import {oneLine, widthOf, wrap} from './terminal-text.js'
+import {abridged, oneLine, widthOf, wrap} from './terminal-text.js'
 
 interface TraceLayout extends ChangeLayout {
-  /** Also shows the fields of new objects. */
+  /** Cuts nothing, and shows the fields of new objects. */
   readonly wide?: boolean
+  readonly showsNewFields?: boolean
 }
 
 const TYPE_TONES: Readonly<Record<ChangeEntry['type'], Tone>> = {
@@ -91,12 +92,13 @@ export function traceLines(entry: TraceEntry, layout: TraceLayout): string[] {
   const gap = entry.afterGap ? ' (after a gap)' : ''
   if (entry.event) {
     const {type, reason, about, message, count} = entry.event
-    const text = `${about} ${type === 'Normal' ? '' : `${type} `}${reason}: ${message}${count > 1 ? ` (×${count})` : ''}${gap}`
+    const text = `${about} ${type === 'Normal' ? '' : `${type} `}${reason}: ${abridged(message)}${count > 1 ? ` (×${count})` : ''}${gap}`
     return prose('EVENT', type === 'Normal' ? 'accent' : 'bad', text)
   }
   const writer = entry.manager ? ` by ${paint('accent', oneLine(entry.manager))}` : ''
   const heading = `${start(entry.type, TYPE_TONES[entry.type])}${paint('strong', oneLine(objectText(entry)))}${writer}`
-  const changes = entry.type === 'MODIFIED' || wide ? entry.changes.map(conditionFirst) : []
+  const changes =
+    entry.type === 'MODIFIED' || wide || layout.showsNewFields ? entry.changes.map(conditionFirst) : []
   return [
     heading + paint('warn', gap) + paint('dim', entry.initial ? ' (at the start)' : ''),
     ...renderChanges([...changes, ...(entry.noise ?? [])], {paint, width: wide ? undefined : width}).map(

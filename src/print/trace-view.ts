@@ -2,7 +2,8 @@ import {once} from 'node:events'
 import {formatDuration} from '../model/duration.js'
 import {counted, someOf} from '../model/text.js'
 import type {Analysis, ReconcilerSummary, Summary, WatchSummary} from '../trace/analysis.js'
-import {isChange, placeText, type TraceEntry} from '../trace/entries.js'
+import {isChange, placeText, type TraceEntry, type WatchEntry, watchId} from '../trace/entries.js'
+import {type FieldPath, withOnlyFields} from '../trace/field-filter.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Column} from './table.js'
 import {oneLine, wrap} from './terminal-text.js'
@@ -13,9 +14,14 @@ interface TraceViewOptions {
   readonly initial?: boolean
   readonly ignoreStatus?: boolean
   readonly verbose?: boolean
+  readonly fields?: readonly FieldPath[]
+  /** The trace finds its own kinds to watch, which are many. */
+  readonly spreads?: boolean
 }
 
 const MOST_FINDINGS_SHOWN = 20
+/** Watches that begin within this time of each other are told together. */
+const OPENING_MS = 750
 const ROLES = ['management', 'infra', 'workload']
 
 const WATCH_COLUMNS: readonly Column<WatchSummary>[] = [
@@ -40,7 +46,9 @@ const RECONCILER_COLUMNS: readonly Column<ReconcilerSummary>[] = [
 ]
 
 /** The entry as the options let it be seen, or nothing. */
-export function visible(entry: TraceEntry, options: TraceViewOptions): TraceEntry | undefined {
+export function visible(observed: TraceEntry, options: TraceViewOptions): TraceEntry | undefined {
+  const entry = options.fields && isChange(observed) ? withOnlyFields(observed, options.fields) : observed
+  if (!entry) return undefined
   if (entry.type === 'WATCH') return entry.state !== 'bookmark' || options.verbose ? entry : undefined
   if (!isChange(entry)) return entry
   if (entry.type !== 'MODIFIED') return !entry.initial || options.initial ? entry : undefined
@@ -53,6 +61,10 @@ export function visible(entry: TraceEntry, options: TraceViewOptions): TraceEntr
 
 /** Prints a trace, no faster than its reader takes it. */
 export class TraceView {
+  private readonly begun = new Set<string>()
+  private opening: WatchEntry[] = []
+  private openingTimer?: NodeJS.Timeout
+
   constructor(
     private readonly output: Output,
     private readonly options: TraceViewOptions,
@@ -72,14 +84,9 @@ export class TraceView {
   onEntry(observed: TraceEntry): Promise<void> | undefined {
     const {output, options, signal} = this
     const entry = visible(observed, options)
-    if (!entry) return undefined
+    if (!entry || this.foldsIntoOpening(entry)) return undefined
     if (isStructured(options.format)) output.entry(entry, options.format)
-    else
-      output.print(
-        traceLines(entry, {paint: output.paint, width: output.width, wide: options.format === 'wide'}).join(
-          '\n',
-        ),
-      )
+    else this.printEntry(entry)
     const {stdout} = output.streams
     // A broken pipe and a signal both end the wait, and the command deals with either.
     return stdout.writableNeedDrain
@@ -102,6 +109,7 @@ export class TraceView {
     const {output} = this
     const {format} = this.options
     output.progress()
+    this.printOpening()
     if (isStructured(format)) {
       output.entry(summary, format)
       return
@@ -126,6 +134,36 @@ export class TraceView {
     for (const {finding, message} of shown) this.printProse(`${finding}: ${message}`, '  ')
     if (shown.length < findings.length)
       output.print(`  and ${findings.length - shown.length} more, which -o wide shows.`)
+  }
+
+  private printEntry(entry: TraceEntry): void {
+    const {paint, width} = this.output
+    const {format, fields} = this.options
+    const layout = {paint, width, wide: format === 'wide', showsNewFields: fields !== undefined}
+    this.output.print(traceLines(entry, layout).join('\n'))
+  }
+
+  /** On a terminal, the first list and watch of each kind would fill the screen before anything has happened. */
+  private foldsIntoOpening(entry: TraceEntry): boolean {
+    const {spreads, format, verbose} = this.options
+    if (!spreads || format !== 'table' || verbose || !this.output.streams.stdout.isTTY) return false
+    if (entry.type !== 'WATCH' || this.begun.has(watchId(entry))) return false
+    if (entry.state !== 'watching') return entry.state === 'synced' && entry.gapMs === undefined
+    this.begun.add(watchId(entry))
+    this.opening.push(entry)
+    clearTimeout(this.openingTimer)
+    this.openingTimer = setTimeout(() => this.printOpening(), OPENING_MS).unref()
+    return true
+  }
+
+  private printOpening(): void {
+    if (this.opening.length === 0) return
+    const kinds = counted(new Set(this.opening.map(({resource}) => resource)).size, 'kind')
+    const roles = ROLES.filter((role) => this.opening.some(({cluster}) => cluster === role))
+    this.opening = []
+    this.output.print(
+      this.output.paint('dim', `Watching ${kinds} (${roles.join(', ')}); -o wide lists them.`),
+    )
   }
 
   /** Only `-o wide` lists the watches to which nothing happened. */

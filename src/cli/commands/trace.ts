@@ -1,5 +1,6 @@
 import {Flags} from '@oclif/core'
 import {BadInput, type ExitCode} from '../../model/failure.js'
+import {parseFieldPath} from '../../trace/field-filter.js'
 import {wordArg} from '../shared/args.js'
 import {CapkCommand} from '../shared/command.js'
 import {
@@ -37,6 +38,10 @@ export default class Trace extends CapkCommand {
       command: '<%= config.bin %> trace deploy web --ignore-status --for 5m',
     },
     {
+      description: 'Follow one field',
+      command: "<%= config.bin %> trace machines --field 'status.conditions[type=Ready]'",
+    },
+    {
       description: 'See why a machine would be reconciled',
       command: '<%= config.bin %> trace kubevirtmachine/w-0 --reconcilers',
     },
@@ -68,6 +73,12 @@ export default class Trace extends CapkCommand {
     }),
     initial: Flags.boolean({summary: 'Print the objects that exist at the start as ADDED'}),
     'ignore-status': Flags.boolean({summary: 'Hide changes that touch nothing but status'}),
+    field: Flags.string({
+      summary: 'Show only changes at or below this path, such as spec.replicas; repeatable',
+      helpValue: '<path>',
+      multiple: true,
+      multipleNonGreedy: true,
+    }),
     'sync-period': durationFlag({
       summary: 'How often to read what may not be watched, and the longest wait between retries',
       positive: true,
@@ -99,6 +110,7 @@ export default class Trace extends CapkCommand {
       throw new BadInput('--replay reads a whole recording and takes no types.', `Leave out "${words[0]}".`)
     if (flags.record === '-')
       throw new BadInput('--record takes a file, not stdout.', 'For entries on stdout, use -o json.')
+    const fields = flags.field?.map(parseFieldPath)
 
     this.runsUntilStopped = !flags['until-ready']
     this.runsWhileRead = this.runsUntilStopped && flags.record === undefined
@@ -109,7 +121,14 @@ export default class Trace extends CapkCommand {
     const {output: format, initial, verbose, selector, related, reconcilers, record} = flags
     const view = new TraceView(
       this.output,
-      {format, initial, verbose, ignoreStatus: flags['ignore-status']},
+      {
+        format,
+        initial,
+        verbose,
+        fields,
+        ignoreStatus: flags['ignore-status'],
+        spreads: related || reconcilers,
+      },
       this.signal,
     )
     const request = {

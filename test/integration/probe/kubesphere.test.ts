@@ -214,6 +214,21 @@ describe.skipIf(upstreamMissing)("members, on KubeSphere's own CRD", () => {
     expect(await conditionOf('agent')).toMatchObject({status: 'False', reason: 'Refused'})
   })
 
+  it("lifts KubeSphere's own Ready=False only once ks-apiserver answers, also after an outage", async () => {
+    const member = await startMember()
+    const theirs = {...condition('Ready', 'False'), reason: 'Ready', message: 'ks-apiserver: no endpoints'}
+    await join('member', member.kubeconfig, {status: {conditions: [theirs]}})
+    member.script = [true]
+    expect(verdicts((await probe('--write-status')).json.items)).toEqual({member: 'down not-ready'})
+    expect((await probe('--write-status')).stderr).toContain("KubeSphere's Ready=False stays on member")
+    expect(await conditionOf('member')).toEqual(theirs)
+    expect((await read('member')).status.nodeCount).toBe(2)
+
+    member.kubeSphere = {'http:ks-apiserver:80/proxy/version': {gitVersion: 'v4.1.2'}}
+    await probe('--write-status')
+    expect((await conditionOf('member')).status).toBe('True')
+  })
+
   it('writes nothing when several members all fail at network level, but does for one alone', async () => {
     const silent = await serveSilence()
     closers.push(silent.close)
