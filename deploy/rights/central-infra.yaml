@@ -10,6 +10,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachineinstances]
     verbs: [get, list, watch, delete]
+  # To evict a VM whose run strategy is Manual or RerunOnFailure.
+  - apiGroups: [subresources.kubevirt.io]
+    resources: [virtualmachines/restart]
+    verbs: [update]
   - apiGroups: [cdi.kubevirt.io]
     resources: [datavolumes]
     verbs: [get, list, watch]

@@ -40,12 +40,18 @@ export interface VirtualMachineSpec {
   readonly template?: {readonly metadata?: TemplateMetadata; readonly spec?: InstanceSpec}
 }
 
+/** A `Stop`, which names a VMI, or a `Start` that KubeVirt has accepted and not yet carried out. */
+export interface StateChangeRequest {
+  readonly action: string
+  readonly uid?: string
+}
+
 export interface VirtualMachine extends KubeObject {
   readonly spec: VirtualMachineSpec
   readonly status?: {
     readonly printableStatus?: string
     readonly conditions?: readonly Condition[]
-    readonly stateChangeRequests?: readonly {readonly action: string; readonly uid?: string}[]
+    readonly stateChangeRequests?: readonly StateChangeRequest[]
   }
 }
 

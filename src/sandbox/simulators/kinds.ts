@@ -72,6 +72,8 @@ export const BootstrapTemplates = defineResource<BootstrapTemplate>(
 export interface Vm extends VirtualMachine {
   readonly spec: VirtualMachine['spec'] & {readonly dataVolumeTemplates?: readonly Template[]}
   readonly status?: VirtualMachine['status'] & {
+    /** The last one that was acted on. */
+    readonly runStrategy?: string
     readonly startFailure?: {
       readonly consecutiveFailCount: number
       readonly lastFailedVMIUID: string

@@ -40,6 +40,7 @@ export function newNode({name, version, address, uid, isControlPlane}: Computer)
       nodeInfo: {
         kubeletVersion: version,
         systemUUID: uid,
+        bootID: uid,
         operatingSystem: 'linux',
         architecture: 'amd64',
         osImage: 'Simulated guest',
@@ -81,6 +82,7 @@ export async function simulateKubelets(simulator: Simulator, host: Site, workloa
     else if (!joined.has(key.name)) return
     let node = nodes.get({name: key.name})
     if (isUp) node ??= await nodes.ensure(nodeOf(guest, await userDataOf(host.client, guest)))
+    if (node && isUp) node = await nodes.setStatus(node, {nodeInfo: {bootID: guest.vmi.metadata.uid}})
     if (node) await keepNode(nodes, node, isUp)
     if (!isUp) joined.delete(key.name)
   })

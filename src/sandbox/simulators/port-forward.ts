@@ -18,12 +18,14 @@ import {until} from '../until.js'
 import {apiServerOf, type Guest, isBootstrapped, isRunning, type Listener, userDataOf} from './guest.js'
 import {newHostKey, sshServer} from './guest-ssh.js'
 import {Vmis, Vms} from './kinds.js'
+import {type Refusal, requestRestart} from './kubevirt/restart.js'
 import type {Simulator, Workload} from './simulator.js'
 import type {Site} from './site.js'
 
 const GROUP = 'subresources.kubevirt.io'
 const ROOT = `/apis/${GROUP}/v1`
 const PORT_FORWARD = /^\/namespaces\/([^/]+)\/virtualmachineinstances\/([^/]+)\/portforward\/(\d+)(?:\/tcp)?$/
+const RESTART = /^\/namespaces\/([^/]+)\/virtualmachines\/([^/]+)\/restart$/
 const SERVICE = {namespace: 'kubevirt', name: 'virt-api'}
 const SSH_PORT = 22
 const PING_MS = 1000
@@ -39,9 +41,13 @@ const DISCOVERY = {
   kind: 'APIResourceList',
   apiVersion: 'v1',
   groupVersion: `${GROUP}/v1`,
-  resources: [
-    {name: 'virtualmachineinstances/portforward', singularName: '', namespaced: true, kind: '', verbs: []},
-  ],
+  resources: ['virtualmachineinstances/portforward', 'virtualmachines/restart'].map((name) => ({
+    name,
+    singularName: '',
+    namespaced: true,
+    kind: '',
+    verbs: [],
+  })),
 }
 
 export interface VmPort extends ObjectKey {
@@ -52,13 +58,6 @@ export interface VmPort extends ObjectKey {
 export interface TunnelHooks {
   listenerFor?(target: VmPort): Listener | undefined
   onAnswer?(target: VmPort, code: number, connection: Duplex): void
-}
-
-interface Refusal {
-  readonly code: number
-  readonly reason: string
-  readonly message: string
-  readonly details?: object
 }
 
 const NO_SUCH_PATH: Refusal = {
@@ -86,10 +85,13 @@ function refuse(socket: Duplex, refusal: Refusal): void {
 }
 
 /** The API server has checked the caller's rights, so nobody else may call. */
+function partsOf(request: IncomingMessage, route: RegExp): readonly string[] {
+  if ((request.socket as TLSSocket).getPeerCertificate().subject?.CN !== AGGREGATOR) return []
+  return route.exec(request.url?.split('?')[0]?.replace(ROOT, '') ?? '')?.slice(1) ?? []
+}
+
 function targetOf(request: IncomingMessage): VmPort | undefined {
-  if ((request.socket as TLSSocket).getPeerCertificate().subject?.CN !== AGGREGATOR) return undefined
-  const [, namespace, name, port] =
-    PORT_FORWARD.exec(request.url?.split('?')[0]?.replace(ROOT, '') ?? '') ?? []
+  const [namespace, name, port] = partsOf(request, PORT_FORWARD)
   return name ? {namespace, name, port: Number(port)} : undefined
 }
 
@@ -130,7 +132,7 @@ async function register(
   await until(`${GROUP} to be served`, () => isServed().catch(() => false), signal)
 }
 
-/** KubeVirt's port-forward subresource, as an aggregated API behind the site's real API server. */
+/** KubeVirt's port-forward and restart subresources, as an aggregated API behind the site's real API server. */
 export async function simulatePortForward(
   simulator: Simulator,
   site: Site,
@@ -196,10 +198,15 @@ export async function simulatePortForward(
   const serving = await authority.serving([`${SERVICE.name}.${SERVICE.namespace}.svc`])
   const server = createServer(
     {...serving, ca: authority.cert, requestCert: true, noDelay: true},
-    (request, response) => {
-      const isDiscovery = request.url?.split('?')[0] === ROOT
-      response.writeHead(isDiscovery ? 200 : 404, {'content-type': 'application/json'})
-      response.end(isDiscovery ? JSON.stringify(DISCOVERY) : statusText(NO_SUCH_PATH))
+    async (request, response) => {
+      const answer = (code: number, body = ''): void =>
+        void response.writeHead(code, {'content-type': 'application/json'}).end(body)
+      if (request.url?.split('?')[0] === ROOT) return answer(200, JSON.stringify(DISCOVERY))
+      const [namespace, name] = request.method === 'PUT' ? partsOf(request, RESTART) : []
+      const refusal = name
+        ? await requestRestart(client, {namespace, name}).catch((error) => internalError(explain(error)))
+        : NO_SUCH_PATH
+      return refusal ? answer(refusal.code, statusText(refusal)) : answer(202)
     },
   )
   server.on('connection', (socket) =>

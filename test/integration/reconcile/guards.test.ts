@@ -53,10 +53,18 @@ async function tenant(workload = world.workload.product.kubeconfigText) {
   return stageTenant(world.management, namespace, {infra: world.infra.product.kubeconfigText, workload})
 }
 
-function watch(namespace: string, args: string[], kubeconfig: any = world.management.product): Running {
-  const run = startCapk(['reconcile', '-n', namespace, '--watch', '--sync-period', '1h', ...args], {
-    kubeconfig,
-  })
+/** Without a namespace, in all. */
+function watch(
+  namespace: string | undefined,
+  args: string[],
+  kubeconfig: any = world.management.product,
+): Running {
+  const run = startCapk(
+    ['reconcile', ...(namespace ? ['-n', namespace] : ['-A']), '--watch', '--sync-period', '1h', ...args],
+    {
+      kubeconfig,
+    },
+  )
   cleanUps.push(() => run.stop('SIGKILL'))
   return run
 }
@@ -269,12 +277,12 @@ describe('--leader-elect', () => {
     const team = await tenant()
     const [one, two] = await Promise.all(['one', 'two'].map((user) => world.management.adminAccount(user)))
     const mark = world.management.mark()
-    const first = watch(team.namespace, ELECT, one)
+    const first = watch(undefined, ELECT, one)
     await first.waitFor('Leading')
-    const second = watch(team.namespace, ELECT, two)
+    const second = watch(undefined, ELECT, two)
     await second.waitFor(/Standing by.*is held by/)
     await team.addMachine('early')
-    await first.waitFor(/create +kubevirtmachine\/early +VirtualMachine/)
+    await first.waitFor(/create .*kubevirtmachine\/early +VirtualMachine/)
     expect(await record()).toMatchObject({
       holderIdentity: expect.stringMatching(/_[\da-f-]{36}$/),
       leaseDurationSeconds: 15,
@@ -284,7 +292,7 @@ describe('--leader-elect', () => {
 
     await first.stop('SIGKILL')
     await team.addMachine('late')
-    await second.waitFor(/create +kubevirtmachine\/late +VirtualMachine/)
+    await second.waitFor(/create .*kubevirtmachine\/late +VirtualMachine/)
     const lastRenewal = (await one.writes(mark)).findLast(({resource}) => resource === 'leases')!
     const [takeover] = await two.writes(mark)
     expect(takeover.resource).toBe('leases')
@@ -297,12 +305,12 @@ describe('--leader-elect', () => {
   it("stands by for upstream's own Lease, wherever that is, and takes it once it is released", async () => {
     const team = await tenant()
     const stop = await liveRival('capk')
-    const run = watch(team.namespace, ['--leader-elect'])
+    const run = watch(undefined, ['--leader-elect'])
     await run.waitFor('Lease somewhere/controller-leader-election-capk is held by capk-pod')
     await stop()
     await world.management.apply(lease('capk', {holderIdentity: ''}))
-    await run.waitFor(/settled +kubevirtcluster\/blue/)
-    expect(run.stderr).toMatch(/stands by for every namespace[\s\S]*Leading: holding Lease somewhere\//)
+    await run.waitFor(new RegExp(`settled .*\\b${team.namespace}\\b.*kubevirtcluster/blue`))
+    expect(run.stderr).toMatch(/Leading: holding Lease somewhere\//)
   })
 
   it('ends its term the moment the wall clock shows that the machine slept', async () => {
@@ -381,7 +389,10 @@ describe('an evicted VM', () => {
     )
     expect(reasons).toEqual(expect.arrayContaining(['Cordoned', 'Evicted', 'Deleted']))
     expect([await annotations(), (await nodeNamed(name))?.spec?.unschedulable]).toEqual([
-      {'capk.cluster.x-k8s.io/node-cordoned': 'true'},
+      {
+        'capk.cluster.x-k8s.io/node-cordoned': 'true',
+        'capk.cluster.x-k8s.io/eviction.v1': instance.metadata.uid,
+      },
       true,
     ])
 

@@ -176,14 +176,14 @@ describe.concurrent('replicas', () => {
   it('write nothing after a pause in which their standby took over', async ({expect}) => {
     const team = await stageTenant(management, 'paused')
     const [one, two] = await Promise.all(['one', 'two'].map((user) => management.adminAccount(user)))
-    const args = ['-n', 'paused', '--shard', '0/1', '--lease-namespace', 'paused']
+    const args = ['-A', '--shard', '0/1', '--lease-namespace', 'paused']
     const first = watch(args, one)
-    await first.waitFor(/settled +kubevirtcluster/)
+    await first.waitFor(/settled .*kubevirtcluster/)
     const second = watch(args, two)
     await second.waitFor(/Standing by.*is held by/)
     first.signal('SIGSTOP')
     await team.addMachine('w')
-    await second.waitFor(/create +kubevirtmachine\/w +VirtualMachine/)
+    await second.waitFor(/create .*kubevirtmachine\/w +VirtualMachine/)
 
     const mark = management.mark()
     first.signal('SIGCONT')

@@ -1,8 +1,10 @@
 import {describe, expect, it} from 'vitest'
-import {releaseFinalizer} from '../../../src/model/action.js'
+import {patch, releaseFinalizer} from '../../../src/model/action.js'
 import {KubevirtMachines, MACHINE_FINALIZER} from '../../../src/model/capk.js'
+import {Nodes} from '../../../src/model/core.js'
 import {kubevirtMachine} from '../../../src/reconcilers/index.js'
 import {PLANNERS, runSchedules} from '../../chaos/schedules.js'
+import {WORKLOAD} from '../reconcilers/world.js'
 
 const seeds = (count: number) => Array.from({length: count}, (_, at) => at + 1)
 
@@ -29,8 +31,9 @@ describe('planner schedules', () => {
   it('catch a planner that cordons before it notes that it has', async () => {
     const hasty = (facts, now) => {
       const plan = kubevirtMachine.plan(facts, now)
-      const cordons = plan.actions.filter(({event}) => event === 'Cordoned')
-      return {...plan, actions: [...new Set([...cordons, ...plan.actions])]}
+      const node = plan.actions.some(({why}) => why.endsWith('so a drain begins')) && facts.node.value
+      const cordon = node ? patch(WORKLOAD, Nodes, node, {spec: {unschedulable: true}}, 'it drains') : []
+      return {...plan, actions: [...cordon, ...plan.actions]}
     }
     const {failure} = await runSchedules(seeds(1000), withMachinePlanner(hasty))
     expect(failure?.violations.join()).toMatch(/nodes w-0 ends as .*"unschedulable":true/)

@@ -1,5 +1,6 @@
 import {conditionOf, isTrue} from '../../../model/conditions.js'
 import {Pods} from '../../../model/core.js'
+import type {StateChangeRequest} from '../../../model/kubevirt.js'
 import type {MergePatch} from '../../../model/merge-patch.js'
 import {beside, isDeleting, type KubeObject, type ObjectKey, timestamp} from '../../../model/object.js'
 import {hasFault} from '../../faults.js'
@@ -15,8 +16,25 @@ const FIRST_BACKOFF_MS = 10_000
 const LONGEST_BACKOFF_MS = 300_000
 
 const strategyOf = ({spec}: Vm): string => spec.runStrategy ?? (spec.running ? 'Always' : 'Halted')
-const startsItself = (vm: Vm): boolean => !['Halted', 'Manual'].includes(strategyOf(vm))
 const isImported = ({status}: Dv): boolean => status?.phase === 'Succeeded'
+
+/** `RerunOnFailure` starts a VM once, and after that only on request, which a failure makes. */
+function shouldStart(vm: Vm): boolean {
+  const strategy = strategyOf(vm)
+  if (vm.status?.stateChangeRequests?.some(({action}) => action === 'Start')) return true
+  if (strategy === 'RerunOnFailure') return vm.status?.runStrategy !== strategy
+  return strategy !== 'Halted' && strategy !== 'Manual'
+}
+
+/** The requests that the VMI does not yet show to be done. */
+function openRequests(vm: Vm, vmi: Vmi | undefined): readonly StateChangeRequest[] {
+  const requests = vm.status?.stateChangeRequests ?? []
+  if (vmi && requests.some(({uid}) => uid === vmi.metadata.uid)) return requests
+  if (!vmi) return requests.filter(({action}) => action === 'Start')
+  return strategyOf(vm) === 'RerunOnFailure' && vmi.status?.phase === 'Failed'
+    ? [{action: 'Stop', uid: vmi.metadata.uid}, {action: 'Start'}]
+    : []
+}
 
 function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): string {
   if (isDeleting(vm)) return 'Terminating'
@@ -24,7 +42,7 @@ function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): 
   if (!volumes.every(isImported)) return 'Provisioning'
   if (!vmi || isFinal(vmi)) {
     if (hasFault(vm, 'crash-loop') && vm.status?.startFailure) return 'CrashLoopBackOff'
-    if (!vmi) return startsItself(vm) ? 'Starting' : 'Stopped'
+    if (!vmi) return shouldStart(vm) ? 'Starting' : 'Stopped'
     if (!isDeleting(vmi)) return 'Stopped'
   }
   if (isDeleting(vmi)) return 'Stopping'
@@ -51,7 +69,10 @@ function report(turn: Turn, vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]
     vm.status?.conditions?.filter(({type}) => type === 'Ready'),
     no('Ready', 'VMINotExists', 'VMI does not exist'),
   )
+  const requests = openRequests(vm, vmi)
   return turn.vms.setStatus(vm, {
+    runStrategy: vmi && strategyOf(vm),
+    stateChangeRequests: requests.length > 0 ? requests : null,
     created: vmi ? true : null,
     ready: isTrue(vmi, 'Ready') || null,
     printableStatus: printableStatus(vm, vmi, volumes),
@@ -72,7 +93,7 @@ async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
 
   const strategy = strategyOf(vm)
   if (!vmi) {
-    const shouldRun = startsItself(vm) && volumes.every(isImported)
+    const shouldRun = shouldStart(vm) && volumes.every(isImported)
     return (
       shouldRun &&
       hasLasted(turn, vm.status?.startFailure?.retryAfterTimestamp, 0) &&
@@ -80,10 +101,9 @@ async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
     )
   }
   if (isDeleting(vmi)) return undefined
+  if (vm.status?.stateChangeRequests?.some(({uid}) => uid === vmi.metadata.uid)) return turn.vmis.delete(vmi)
   if (!isFinal(vmi)) return strategy === 'Halted' ? turn.vmis.delete(vmi) : runInstance(turn, vm, vmi)
-  const isReplaced =
-    strategy === 'Always' || (strategy === 'RerunOnFailure' && vmi.status?.phase === 'Failed')
-  return isReplaced && turn.vmis.delete(vmi)
+  return strategy === 'Always' && turn.vmis.delete(vmi)
 }
 
 /** KubeVirt and CDI, with three hosts that exist only as names. */
