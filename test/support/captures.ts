@@ -1,0 +1,2 @@
+export * from './capture-files.js'
+export * from './capture-servers.js'
