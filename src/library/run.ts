@@ -1,5 +1,6 @@
 import {LONGEST_TIMER_MS} from '../model/duration.js'
 import {BadInput} from '../model/failure.js'
+import {isRecord} from '../model/object.js'
 import type {Item} from '../services/reconcile/item.js'
 import {reconcile as run} from '../services/reconcile/run.js'
 import {RECONCILERS} from './built-in.js'
@@ -9,7 +10,8 @@ import {Reconciler} from './reconciler.js'
 export interface ReconcileOptions {
   /** By default, `RECONCILERS`. */
   readonly reconcilers?: readonly Reconciler[]
-  readonly kubeconfig?: string
+  /** A path, or a `KubeConfig` of @kubernetes/client-node, which need not be installed. */
+  readonly kubeconfig?: string | {exportConfig(): string}
   readonly context?: string
   readonly namespace?: string
   readonly allNamespaces?: boolean
@@ -51,7 +53,10 @@ const from = (least: number): Rule => [
 /** JavaScript callers have no compiler, and a mistyped `dryrun` must not become a real run. */
 const RULES: Readonly<Record<keyof ReconcileOptions, Rule>> = {
   reconcilers: ['a list that is not empty', (value) => Array.isArray(value) && value.length > 0],
-  kubeconfig: ofType('string'),
+  kubeconfig: [
+    "a path or client-node's KubeConfig",
+    (value) => typeof value === 'string' || (isRecord(value) && typeof value.exportConfig === 'function'),
+  ],
   context: ofType('string'),
   namespace: ofType('string'),
   allNamespaces: ofType('boolean'),
@@ -101,9 +106,11 @@ export async function reconcile(options: ReconcileOptions = {}): Promise<Item[]>
   checkEach(options)
   checkTogether(options)
   const {signal = new AbortController().signal, onNotice = () => {}, onItem, onWatching, ...rest} = options
-  const {reconcilers = RECONCILERS, objects = [], mode = 'once', timeoutMs = 600_000} = rest
+  const {kubeconfig, reconcilers = RECONCILERS, objects = [], mode = 'once', timeoutMs = 600_000} = rest
   const request = {
     ...{...rest, objects, mode, timeoutMs, env: process.env},
+    kubeconfig: typeof kubeconfig === 'string' ? kubeconfig : undefined,
+    exportedKubeconfig: typeof kubeconfig === 'object' ? kubeconfig.exportConfig() : undefined,
     reconcilers: reconcilers.map(Reconciler.open),
   }
   return run(request, {notice: onNotice, onItem, onWatching}, signal)

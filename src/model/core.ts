@@ -1,8 +1,30 @@
+// The library's declarations must compile without client-node. So the kinds that take their types from it are
+// left out of them, and those that the library shows are spelled out and checked against it.
+import type {
+  CoreV1Event,
+  V1Lease,
+  V1NodeSpec,
+  V1ObjectReference,
+  V1Pod,
+  V1Service,
+  V1Taint,
+} from '@kubernetes/client-node'
 import {OWNER_ANNOTATION} from './annotations.js'
 import type {Condition} from './conditions.js'
-import {type AnyObject, isRecord, type KubeObject, type Labels} from './object.js'
+import {type AnyObject, isRecord, type KubeObject} from './object.js'
 import {defineResource, slim} from './resource.js'
 import {Sensitive} from './sensitive.js'
+import type {PartOf, Wire} from './wire.js'
+
+/** @internal */
+export type Checked = [
+  PartOf<V1ObjectReference, ObjectReference>,
+  PartOf<V1Taint, Taint>,
+  PartOf<V1NodeSpec, NonNullable<Node['spec']>>,
+]
+
+/** @internal */
+type BuiltIn<Model> = KubeObject & Wire<Omit<Model, keyof KubeObject>>
 
 export interface ObjectReference {
   readonly apiVersion?: string
@@ -41,24 +63,10 @@ export const Secrets = defineResource<Secret>('', ['v1'], 'Secret', {
   isWhole: (secret) => secret.type !== undefined,
 })
 
-export interface Service extends KubeObject {
-  readonly spec?: {
-    readonly type?: string
-    readonly clusterIP?: string
-    readonly clusterIPs?: readonly string[]
-    readonly selector?: Labels
-    readonly ports?: readonly {
-      readonly protocol?: string
-      readonly port: number
-      readonly targetPort?: number | string
-    }[]
-  }
-  readonly status?: {
-    readonly conditions?: readonly Condition[]
-    readonly loadBalancer?: {readonly ingress?: readonly {readonly ip?: string; readonly hostname?: string}[]}
-  }
-}
+/** @internal */
+export type Service = BuiltIn<V1Service>
 
+/** @internal */
 export const Services = defineResource<Service>('', ['v1'], 'Service')
 
 export interface Taint {
@@ -95,38 +103,22 @@ function decodeNode(wire: AnyObject): Node {
 
 export const Nodes = defineResource<Node>('', ['v1'], 'Node', {namespaced: false, decode: decodeNode})
 
-export interface Pod extends KubeObject {
-  readonly spec?: {readonly nodeName?: string}
-  readonly status?: {readonly phase?: string; readonly conditions?: readonly Condition[]}
-}
+/** @internal */
+export type Pod = BuiltIn<V1Pod>
 
+/** @internal */
 export const Pods = defineResource<Pod>('', ['v1'], 'Pod')
 
-export interface Lease extends KubeObject {
-  readonly spec?: {
-    readonly holderIdentity?: string
-    readonly leaseDurationSeconds?: number
-    readonly acquireTime?: string
-    readonly renewTime?: string
-    readonly leaseTransitions?: number
-  }
-}
+/** @internal */
+export type Lease = BuiltIn<V1Lease>
 
+/** @internal */
 export const Leases = defineResource<Lease>('coordination.k8s.io', ['v1'], 'Lease')
 
-export interface Event extends KubeObject {
-  readonly involvedObject: ObjectReference
-  readonly type?: string
-  readonly reason?: string
-  readonly message?: string
-  readonly count?: number
-  readonly firstTimestamp?: string
-  readonly lastTimestamp?: string
-  readonly eventTime?: string
-  readonly source?: {readonly component?: string}
-  readonly reportingComponent?: string
-}
+/** @internal */
+export type Event = BuiltIn<CoreV1Event>
 
+/** @internal */
 export const Events = defineResource<Event>('', ['v1'], 'Event')
 
 export interface JsonSchema {

@@ -1,3 +1,4 @@
+import {resolveExported} from '../kube/kubeconfig/client-node.js'
 import {
   isInCluster,
   type KubeconfigOptions,
@@ -10,6 +11,8 @@ import type {Route} from '../kube/route.js'
 
 /** What every command's flags say about the management cluster and how to talk to it. */
 export interface ConnectionRequest extends KubeconfigOptions {
+  /** From a library user's `KubeConfig`. It takes the place of every file. */
+  readonly exportedKubeconfig?: string
   readonly allNamespaces?: boolean
   readonly requestTimeoutMs?: number
   readonly route?: Route
@@ -28,7 +31,9 @@ export interface Connection extends ResolvedKubeconfig {
 
 export function resolveConnection(request: ConnectionRequest): Connection {
   const {env, log, onWarning, allNamespaces, requestTimeoutMs: timeoutMs, route = 'auto'} = request
-  const kubeconfig = resolveKubeconfig(request, {env})
+  const {exportedKubeconfig: exported} = request
+  const kubeconfig =
+    exported === undefined ? resolveKubeconfig(request, {env}) : resolveExported(exported, request)
   segment(kubeconfig.namespace)
   const isInside = isInCluster({env})
   return {

@@ -4,6 +4,7 @@ import {cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, write
 import {tmpdir} from 'node:os'
 import {join} from 'node:path'
 import {promisify} from 'node:util'
+import {KubeConfig} from '@kubernetes/client-node'
 import {extract} from 'tar'
 import {afterAll, beforeAll, expect, it, onTestFinished} from 'vitest'
 import {systemClock} from '../../src/kube/clock.js'
@@ -139,6 +140,15 @@ it('the example brings a machine up, labels it when its VM runs, and ends by its
   expect(stdout).toMatch(/'kubevirt-machine'.*'settled'/)
   expect(stdout).toMatch(/'host-label'.*'settled'.*It runs on host-7/)
   expect((await management.read(machine)).metadata.labels['example.com/host']).toBe('host-7')
+})
+
+it("takes client-node's KubeConfig, with its context's namespace, and looks at no other", async () => {
+  const team = await tenant()
+  const kubeconfig = new KubeConfig()
+  const plan = () => team.run(labeller(), {kubeconfig, namespace: undefined, dryRun: true})
+  await expect(plan()).rejects.toThrow('The KubeConfig has no current context.')
+  kubeconfig.loadFromFile(world.management.product.kubeconfigWith({namespace: team.namespace}))
+  expect(await plan()).toMatchObject([{name: team.machine.metadata.name, actions: [{verb: 'patch'}]}])
 })
 
 it('a dry run plans and sends nothing', async () => {
