@@ -183,7 +183,13 @@ function nodeWait({machine, cluster = NOT_HELD, node, nodes: listed}: HeldMachin
 
   const workload = workloadRef(machine, clusterName)
   const owner = cluster.is === 'unknown' ? present({metadata: {name: clusterName}}) : unpausedCluster(cluster)
-  const {next, findings} = planMachineNode({subject: unpaused(machine), cluster: owner, workload, nodes})
+  const {next, findings} = planMachineNode({
+    providerID: present(machine.spec.providerID),
+    subject: unpaused(machine),
+    cluster: owner,
+    workload,
+    nodes,
+  })
   const self = refTo(MANAGEMENT, Machines, machine)
   const found = findings?.node
   if (next.is === 'settled' && found) {

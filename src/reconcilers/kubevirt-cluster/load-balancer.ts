@@ -1,23 +1,21 @@
-import {type Action, create, patch, refTo} from '../../model/action.js'
+import {isIP} from 'node:net'
+import {type Action, create, patch, refTo, withOpeningPatchesJoined} from '../../model/action.js'
 import {API_SERVER_PORT, KubevirtClusters, ROLE_LABEL} from '../../model/capk.js'
 import {CLUSTER_LABEL} from '../../model/cluster-api.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {type Service, Services} from '../../model/core.js'
+import {recordedServiceLocation} from '../../model/location.js'
 import {isDeleting, keyText} from '../../model/object.js'
 import {failed, type Next, waiting} from '../../model/plan.js'
-import {otherTenantOf, ownerMark, type Tenant} from '../shared/ownership.js'
-import type {ClusterFacts} from './observe.js'
+import {otherOwnerOfService, ownerMark, type Tenant} from '../shared/ownership.js'
+import {type ClusterFacts, hasHadService} from './observe.js'
+import {endpointAddress, isAbsenceProved, recordService} from './service-site.js'
 
-function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
+export function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
   return {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
 }
 
-/** Whose the Service is, if it is not this cluster's. */
-export function otherOwnerOf(service: Service, facts: ClusterFacts): string | undefined {
-  return service.metadata.labels?.[CLUSTER_LABEL] ? otherTenantOf(service, tenantOf(facts)) : 'no cluster'
-}
-
-function desiredService(facts: ClusterFacts): Service {
+function desiredService(facts: ClusterFacts, clusterIP: string | undefined): Service {
   const template = facts.subject.spec?.controlPlaneServiceTemplate
   const clusterLabel = {[CLUSTER_LABEL]: facts.clusterName}
   return {
@@ -28,6 +26,7 @@ function desiredService(facts: ClusterFacts): Service {
     },
     spec: {
       type: template?.spec?.type || undefined,
+      clusterIP,
       ports: [{protocol: 'TCP', port: API_SERVER_PORT, targetPort: API_SERVER_PORT}],
       selector: {...clusterLabel, [ROLE_LABEL]: 'control-plane'},
     },
@@ -40,37 +39,82 @@ export function addressOf({spec, status}: Service): string | undefined {
   return ingress?.ip || ingress?.hostname
 }
 
-/** Without an `obstacle`, the Service and the endpoint are there once the actions are done. */
-export function planLoadBalancer(
-  facts: ClusterFacts,
-  service: Service | undefined,
-): {actions: Action[]; obstacle?: Next} {
-  const {subject, infra} = facts
-  const name = `Service ${keyText(facts.serviceKey)}`
-  if (!service) {
-    const action = create(
-      infra,
-      Services,
-      desiredService(facts),
-      'the cluster has no Service for its API servers',
-    )
+function addressesOf({spec, status}: Service): (string | undefined)[] {
+  const ingress = status?.loadBalancer?.ingress?.flatMap(({ip, hostname}) => [ip, hostname]) ?? []
+  return [spec?.clusterIP, ...(spec?.clusterIPs ?? []), ...ingress]
+}
+
+/** The cluster IP that a lost Service had. Certificates and kubeconfigs hold it, so no other will do. */
+export function lostClusterIP({subject}: ClusterFacts): string | undefined {
+  const {controlPlaneEndpoint: {host = '', port} = {}, controlPlaneServiceTemplate} = subject.spec ?? {}
+  if (controlPlaneServiceTemplate?.spec?.type === 'LoadBalancer' || !isIP(host)) return undefined
+  if (recordedServiceLocation(subject)) return endpointAddress(subject)
+  return hasHadService(subject) && port === API_SERVER_PORT ? host : undefined
+}
+
+interface LoadBalancerPlan {
+  readonly actions: Action[]
+  /** Without one, the Service and the endpoint are there once the actions are done. */
+  readonly obstacle?: Next
+}
+
+function planMissing(facts: ClusterFacts): LoadBalancerPlan {
+  const {subject, site, infra, serviceKey} = facts
+  const name = `Service ${keyText(serviceKey)}`
+  if (site.isRecorded && site.configured && !hasHadService(subject) && !endpointAddress(subject)) {
     return {
-      actions: [{...action, defaults: {spec: {clusterIP: '<cluster IP>'}}}],
-      obstacle: waiting('WaitingForService', `${name} does not exist yet.`, {on: action}),
+      actions: recordService(subject, site.configured),
+      obstacle: waiting('WaitingForService', `${name} does not exist yet.`),
     }
   }
+  const clusterIP = lostClusterIP(facts)
+  const why = clusterIP
+    ? `the cluster has lost its Service, and its endpoint is still ${clusterIP}`
+    : 'the cluster has no Service for its API servers'
+  const action = create(infra, Services, desiredService(facts, clusterIP), why)
+  // An address that is free shows that no Service has it, and no more: a location in doubt is not recorded.
+  const record = isAbsenceProved(facts)
+    ? recordService(subject, {...site.location, address: clusterIP ?? endpointAddress(subject)})
+    : []
+  return {
+    actions: [...record, {...action, defaults: {spec: {clusterIP: clusterIP ?? '<cluster IP>'}}}],
+    obstacle: waiting('WaitingForService', `${name} does not exist yet.`, {on: action}),
+  }
+}
+
+export function planLoadBalancer(facts: ClusterFacts, service: Service | undefined): LoadBalancerPlan {
+  if (!service) return planMissing(facts)
+  const {subject, site, infra} = facts
+  const name = `Service ${keyText(facts.serviceKey)}`
   const on = refTo(infra, Services, service)
-  const owner = otherOwnerOf(service, facts)
+  const owner = otherOwnerOfService(service, tenantOf(facts))
   if (owner) {
     const message = `${name} on the infra cluster belongs to ${owner}. Give this cluster another name or infra namespace.`
-    return {actions: [], obstacle: failed('ServiceNotOurs', message, {on})}
+    return {
+      actions: hasHadService(subject) ? [] : recordService(subject, site.configured ?? site.location),
+      obstacle: failed('ServiceNotOurs', message, {on}),
+    }
   }
-  if (subject.spec?.controlPlaneEndpoint?.host) return {actions: []}
-  const host = isDeleting(service) ? undefined : addressOf(service)
-  if (!host)
-    return {actions: [], obstacle: waiting('WaitingForLoadBalancer', `${name} has no address yet.`, {on})}
-  const wanted = {spec: {controlPlaneEndpoint: {host, port: API_SERVER_PORT}}}
-  return {
-    actions: patch(MANAGEMENT, KubevirtClusters, subject, wanted, `the Service has the address ${host}`),
+
+  const host = subject.spec?.controlPlaneEndpoint?.host
+  const actual = isDeleting(service) ? undefined : addressOf(service)
+  const needed = endpointAddress(subject)
+  const address = host ? (addressesOf(service).includes(host) ? host : needed) : actual
+  const isLeftUnrecorded = !recordedServiceLocation(subject) && hasHadService(subject)
+  const record = isLeftUnrecorded ? [] : recordService(subject, {...site.location, address})
+  if (host && (!needed || addressesOf(service).includes(needed))) return {actions: record}
+  if (!actual)
+    return {actions: record, obstacle: waiting('WaitingForLoadBalancer', `${name} has no address yet.`, {on})}
+  if (needed) {
+    const remedy =
+      service.spec?.type === 'LoadBalancer'
+        ? 'Have the load balancer give it that address again.'
+        : 'Delete the Service, and the next pass asks for that address.'
+    const message = `${name} has the address ${actual}, but the cluster's endpoint is still ${needed}. ${remedy}`
+    return {actions: record, obstacle: failed('EndpointAddressLost', message, {on})}
   }
+  const wanted = {spec: {controlPlaneEndpoint: {host: actual, port: API_SERVER_PORT}}}
+  const why = `the Service has the address ${actual}`
+  const naming = patch(MANAGEMENT, KubevirtClusters, subject, wanted, why)
+  return {actions: withOpeningPatchesJoined([...record, ...naming]).map((action) => ({...action, why}))}
 }

@@ -1,5 +1,11 @@
 import type {Observer} from '../../engine/reconciler.js'
-import {isExternallyManaged, type KubevirtCluster, KubevirtClusters, serviceKey} from '../../model/capk.js'
+import {
+  isExternallyManaged,
+  type KubevirtCluster,
+  KubevirtClusters,
+  MACHINE_NAMESPACE_LABEL,
+  serviceKey,
+} from '../../model/capk.js'
 import {CLUSTER_LABEL, type Cluster, clusterNameOf} from '../../model/cluster-api.js'
 import {type InfraRef, infraRef, MANAGEMENT} from '../../model/cluster-ref.js'
 import type {ConditionShape} from '../../model/conditions.js'
@@ -14,11 +20,15 @@ import {
   ServiceAccounts,
   Services,
 } from '../../model/core.js'
+import {VirtualMachines} from '../../model/kubevirt.js'
+import {type Location, recordedServiceLocation} from '../../model/location.js'
 import {isDeleting, type KubeObject, type ObjectKey} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 import {absent, absentIfNotServed, type Known, present, type Seen} from '../../model/seen.js'
 import {isLabelValue} from '../../model/selector.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
+import {otherOwnerOfService, type Tenant} from '../shared/ownership.js'
+import {findSite, goesWithNamespace, type Site} from '../shared/site.js'
 
 const EXTRA_KINDS = [ConfigMaps, ServiceAccounts, Deployments, Roles, RoleBindings]
 const EXTRA_LABEL = 'capk.cluster.x-k8s.io/template-kind=extra-resource'
@@ -36,12 +46,20 @@ export interface ClusterFacts {
   /** Its owner's name; for an orphan, the best guess that is left. */
   readonly clusterName: string
   readonly cluster: Seen<Cluster>
+  readonly site: Site
   readonly infra: InfraRef
   readonly serviceKey: ObjectKey
   readonly service: Seen<Service>
+  /** Where the Service is not found and the site is not on record: other signs say that it was there. */
+  readonly isSiteConfirmed?: boolean
   readonly keySecret: Seen<Secret>
   /** What templates put beside the cluster, which goes with it. Read only when asked for. */
   readonly extras?: Known<readonly Extra[]>
+}
+
+/** `clusterctl move` drops a status, and then only the spec shows it. */
+export function hasHadService({spec, status}: KubevirtCluster): boolean {
+  return Boolean(status?.ready || (spec?.controlPlaneEndpoint?.host && spec.sshKeys?.configRef))
 }
 
 export function defaultKeySecretName({metadata}: KubevirtCluster): string {
@@ -64,6 +82,14 @@ async function observeExtras(
   return present(extras)
 }
 
+/** A Service is beside the VMs that it selects. */
+async function hasVmIn(observer: Observer, {infra, namespace}: Location, tenant: Tenant): Promise<boolean> {
+  if (!isLabelValue(tenant.cluster ?? '')) return false
+  const labelSelector = `${CLUSTER_LABEL}=${tenant.cluster},${MACHINE_NAMESPACE_LABEL}=${tenant.namespace}`
+  const listed = await observer.select(infra, VirtualMachines, {namespace, labelSelector})
+  return listed.is === 'present' && listed.value.length > 0
+}
+
 export async function observeCluster(
   observer: Observer,
   subject: KubevirtCluster,
@@ -71,30 +97,43 @@ export async function observeCluster(
 ): Promise<ClusterFacts> {
   const {namespace = '', name} = subject.metadata
   const clusterName = clusterNameOf(subject) ?? name
-  const infra = infraRef(subject, subject.spec?.infraClusterSecretRef)
-  const isOurs = !isExternallyManaged(subject)
+  const tenant = {namespace, cluster: clusterName}
+  const isManaged = !isExternallyManaged(subject)
   const keySecretName = subject.spec?.sshKeys?.dataSecretName || defaultKeySecretName(subject)
-  const [shape, cluster, infraNamespace, keySecret] = await Promise.all([
+  const keyAt = (location: Location): ObjectKey => ({
+    ...serviceKey(subject, clusterName, ''),
+    namespace: location.namespace,
+  })
+  const [shape, cluster, {site, seen: service}, keySecret] = await Promise.all([
     statusShape(observer, KubevirtClusters),
     getCluster(observer, subject, clusterName),
-    observer.infraNamespace(infra, namespace),
-    isOurs && !isDeleting(subject) ? getBeside(observer, Secrets, subject, keySecretName) : absent,
+    findSite<Service>(observer, {
+      holder: subject,
+      recorded: recordedServiceLocation(subject),
+      infra: infraRef(subject, subject.spec?.infraClusterSecretRef),
+      keyIn: (infraNamespace) => serviceKey(subject, clusterName, infraNamespace),
+      read: async (location) =>
+        isManaged ? observer.get(location.infra, Services, keyAt(location)) : absent,
+      isOurs: (found) => !otherOwnerOfService(found, tenant),
+    }),
+    isManaged && !isDeleting(subject) ? getBeside(observer, Secrets, subject, keySecretName) : absent,
   ])
-  const key = serviceKey(subject, clusterName, infraNamespace.is === 'present' ? infraNamespace.value : '')
-  const service =
-    infraNamespace.is === 'unknown'
-      ? infraNamespace
-      : isOurs
-        ? await observer.get(infra, Services, key)
-        : absent
+  const {location} = site
+  const isMissing =
+    service.is === 'absent' || (service.is === 'present' && otherOwnerOfService(service.value, tenant))
+  const isInDoubt = isManaged && isMissing && !site.isRecorded && hasHadService(subject)
   return {
     subject,
     shape,
     clusterName,
     cluster: isDeleting(subject) ? absentIfNotServed(cluster) : cluster,
-    infra,
-    serviceKey: key,
+    site,
+    infra: location.infra,
+    serviceKey: keyAt(location),
     service,
+    isSiteConfirmed: isInDoubt
+      ? (await goesWithNamespace(observer, subject, location)) || (await hasVmIn(observer, location, tenant))
+      : undefined,
     keySecret,
     extras: asked.has(EXTRAS) ? await observeExtras(observer, namespace, clusterName) : undefined,
   }

@@ -1,10 +1,18 @@
 import {hostPortText} from '../../kube/endpoint.js'
-import {addFinalizer, refTo, releaseFinalizer, remove} from '../../model/action.js'
+import {
+  addFinalizer,
+  disruptive,
+  refTo,
+  releaseFinalizer,
+  remove,
+  withOpeningPatchesJoined,
+} from '../../model/action.js'
 import {CLUSTER_FINALIZER, isExternallyManaged, KubevirtClusters} from '../../model/capk.js'
 import {Clusters} from '../../model/cluster-api.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
-import {fails, holds} from '../../model/conditions.js'
+import {conditionOf, fails, holds} from '../../model/conditions.js'
 import {Services} from '../../model/core.js'
+import {recordedServiceLocation} from '../../model/location.js'
 import {hasFinalizer, isDeleting, keyText, ownerOf} from '../../model/object.js'
 import {
   awaitingDeletionOf,
@@ -17,9 +25,11 @@ import {
   waiting,
 } from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
+import {otherInfrastructureOf, otherOwnerOfService} from '../shared/ownership.js'
 import type {ProviderFindings} from '../shared/provider-status.js'
-import {otherOwnerOf, planLoadBalancer} from './load-balancer.js'
+import {lostClusterIP, planLoadBalancer, tenantOf} from './load-balancer.js'
 import {type ClusterFacts, EXTRAS} from './observe.js'
+import {isAbsenceProved, recordService, serviceLocationUnknown} from './service-site.js'
 import {planSshKeys} from './ssh-keys.js'
 
 export const LOAD_BALANCER_AVAILABLE = 'LoadBalancerAvailable'
@@ -48,13 +58,22 @@ export function planCluster(facts: ClusterFacts): ClusterPlan {
       ),
     )
   }
+  const successor = otherInfrastructureOf(ifPresent(cluster), KubevirtClusters, subject)
+  if (successor) {
+    const message = `Cluster ${facts.clusterName} has ${successor} as its infrastructure, not this. Delete this.`
+    return only(failed('Superseded', message))
+  }
   if (service.is === 'unknown') return only(cannotSee('infra', service))
   if (keySecret.is === 'unknown') return only(cannotSee('management', keySecret))
+  // The server refuses an address that the old Service still has, so asking for it cannot double that.
+  const isGuarded = !recordedServiceLocation(subject) && lostClusterIP(facts)
+  if (service.is === 'absent' && !isAbsenceProved(facts) && !isGuarded)
+    return only(serviceLocationUnknown(facts))
 
   const loadBalancer = planLoadBalancer(facts, ifPresent(service))
   const keys = planSshKeys(facts, ifPresent(keySecret))
   const obstacle = loadBalancer.obstacle ?? keys.obstacle
-  const actions = [
+  const actions = withOpeningPatchesJoined([
     ...addFinalizer(
       KubevirtClusters,
       subject,
@@ -63,7 +82,7 @@ export function planCluster(facts: ClusterFacts): ClusterPlan {
     ),
     ...loadBalancer.actions,
     ...keys.actions,
-  ]
+  ])
   const condition = loadBalancer.obstacle
     ? {
         ...fails(LOAD_BALANCER_AVAILABLE, PROVISIONING_FAILED, loadBalancer.obstacle.message, 'Warning'),
@@ -85,27 +104,48 @@ function gistOf(outcome: string): string | undefined {
 }
 
 function planDeletion(facts: ClusterFacts): ClusterPlan {
-  const {subject, infra, service, extras} = facts
+  const {subject, cluster, site, infra, service, extras} = facts
   if (!hasFinalizer(subject, CLUSTER_FINALIZER)) return only(settled('Deleting', 'Nothing of ours holds it.'))
+  const findings = {conditions: [fails(LOAD_BALANCER_AVAILABLE, 'Deleting')]}
+  const release = (why: string): ClusterPlan => ({
+    actions: [releaseFinalizer(KubevirtClusters, subject, CLUSTER_FINALIZER, why)],
+    findings,
+    next: waiting('Deleting', 'Its finalizer has yet to go.'),
+  })
+  // The Service and the extra resources bear the Cluster's name, and so are its new infrastructure's.
+  const successor = otherInfrastructureOf(ifPresent(cluster), KubevirtClusters, subject)
+  if (successor)
+    return release(`Cluster ${facts.clusterName} has ${successor}, and keeps its Service and extra resources`)
+
   if (service.is === 'unknown') return only(cannotSee('infra', service))
+  const ours =
+    service.is === 'present' && !otherOwnerOfService(service.value, tenantOf(facts))
+      ? service.value
+      : undefined
+  // A controller that reported the deletion has deleted the Service where it was.
+  const wasDeleted =
+    !recordedServiceLocation(subject) && conditionOf(subject, LOAD_BALANCER_AVAILABLE)?.reason === 'Deleting'
+  if (!ours && !isAbsenceProved(facts) && !wasDeleted) return only(serviceLocationUnknown(facts))
   if (!extras)
     return {...only(waiting('Deleting', 'Its Service and extra resources have yet to go.')), needs: EXTRAS}
   if (extras.is === 'unknown') return only(cannotSee('management', extras))
 
-  const why = 'its cluster is being deleted'
-  const ours = service.is === 'present' && !otherOwnerOf(service.value, facts) ? service.value : undefined
-  const actions = [
+  const isOrphan = !ifPresent(cluster)?.spec?.infrastructureRef
+  const why = isOrphan
+    ? 'its KubevirtCluster is being deleted with no Cluster, which may have been moved and still need it'
+    : 'its cluster is being deleted'
+  const deletions = [
     ...(ours ? remove(infra, Services, ours, why) : []),
     ...extras.value.flatMap(({resource, object}) => remove(MANAGEMENT, resource, object, why)),
   ]
-  const findings = {conditions: [fails(LOAD_BALANCER_AVAILABLE, 'Deleting')]}
-  if (ours) {
-    const on = refTo(infra, Services, ours)
-    return {actions, findings, next: waiting('Deleting', `Service ${keyText(on.key)} has yet to go.`, {on})}
-  }
-  if (actions.length === 0)
-    actions.push(
-      releaseFinalizer(KubevirtClusters, subject, CLUSTER_FINALIZER, 'all that was made for it is gone'),
-    )
-  return {actions, findings, next: waiting('Deleting', 'Its finalizer has yet to go.')}
+  if (!ours && deletions.length === 0) return release('all that was made for it is gone')
+  const record = site.isRecorded ? [] : recordService(subject, site.location)
+  const actions = [...record, ...deletions]
+  const on = ours && refTo(infra, Services, ours)
+  const remains = on ? `Service ${keyText(on.key)} has` : 'Its extra resources have'
+  const next = waiting('Deleting', `${remains} yet to go.`, {on})
+  // Without consent, not even the status says that a deletion has begun.
+  return isOrphan && deletions.length > 0
+    ? {actions: actions.map(disruptive), next}
+    : {actions, findings, next}
 }

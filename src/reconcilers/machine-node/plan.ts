@@ -37,8 +37,9 @@ function withoutNode(next: Next, isLost: boolean, severity: 'Info' | 'Warning' |
   }
 }
 
-export function planMachineNode({subject, cluster, workload, nodes}: MachineNodeFacts): MachineNodePlan {
-  const {providerID, clusterName} = subject.spec
+export function planMachineNode(facts: MachineNodeFacts): MachineNodePlan {
+  const {subject, cluster, workload, nodes} = facts
+  const {clusterName} = subject.spec
   const pause = pauseOf(subject, cluster)
   if (pause) return only(pause)
   if (isDeleting(subject)) return only(settled('Deleting', 'Core Cluster API drains and removes its Node.'))
@@ -46,6 +47,8 @@ export function planMachineNode({subject, cluster, workload, nodes}: MachineNode
     return only(
       failed('ClusterNotFound', `Its Cluster, ${clusterName}, does not exist. Restore that, or delete this.`),
     )
+  if (facts.providerID.is === 'unknown') return only(cannotSee('management', facts.providerID))
+  const providerID = facts.providerID.value
   if (!providerID)
     return withoutNode(waiting('WaitingForNodeRef', 'It has no provider ID yet.'), false, 'Info')
   if (nodes.is === 'unknown') return only(cannotSee('workload', nodes))

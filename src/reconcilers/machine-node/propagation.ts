@@ -6,6 +6,9 @@ import {neededPatch} from '../../model/merge-patch.js'
 import type {Labels} from '../../model/object.js'
 import {markNode, NODE_ANNOTATION_PREFIX} from '../shared/node-marks.js'
 
+/** Core lists it among the Machine's labels, but takes it from the infrastructure machine's status. */
+const INTERRUPTIBLE_LABEL = 'cluster.x-k8s.io/interruptible'
+
 const PROPAGATED = {
   labels:
     /^(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))\//,
@@ -20,8 +23,10 @@ function propagated(
 ): {entries: Record<string, string | null>; record: Labels} {
   const recordKey = `${NODE_ANNOTATION_PREFIX}${field}-from-machine`
   const earlier = node.metadata.annotations?.[recordKey]?.split(',').filter(Boolean) ?? []
+  const interruptible = node.metadata[field]?.[INTERRUPTIBLE_LABEL]
+  const fromInfrastructure: Labels = interruptible === undefined ? {} : {[INTERRUPTIBLE_LABEL]: interruptible}
   // Core can be told to propagate more. What it once did propagate is kept up while the Machine has it.
-  const current = Object.entries(machine.metadata[field] ?? {}).filter(
+  const current = Object.entries({...machine.metadata[field], ...fromInfrastructure}).filter(
     ([key]) => PROPAGATED[field].test(key) || earlier.includes(key),
   )
   return {
@@ -46,11 +51,15 @@ export function planNodeRepair(workload: WorkloadRef, machine: Machine, node: No
     ...(hasStaleLabels
       ? patch(workload, Nodes, node, relabelling, "the Node's labels differ from its Machine's")
       : []),
-    ...markNode(workload, node, owner, {
-      ...annotations.entries,
-      ...annotations.record,
-      ...(hasStaleLabels ? {} : labels.record),
-      [`${NODE_ANNOTATION_PREFIX}machine`]: machine.metadata.name,
+    ...markNode(workload, node, {
+      owner,
+      taints: machine.spec.taints ?? [],
+      annotations: {
+        ...annotations.entries,
+        ...annotations.record,
+        ...(hasStaleLabels ? {} : labels.record),
+        [`${NODE_ANNOTATION_PREFIX}machine`]: machine.metadata.name,
+      },
     }),
   ]
 }

@@ -1,10 +1,11 @@
 import type {Observer} from '../../engine/reconciler.js'
-import type {Cluster, MachinePool} from '../../model/cluster-api.js'
+import {type Cluster, type MachinePool, MachinePools} from '../../model/cluster-api.js'
 import {type WorkloadRef, workloadRef} from '../../model/cluster-ref.js'
 import {type Node, Nodes} from '../../model/core.js'
 import {isDeleting, type KubeObject} from '../../model/object.js'
 import {ifPresent, type Known, present, type Seen} from '../../model/seen.js'
 import {byProviderId} from '../shared/indexes.js'
+import {hasOtherOwner} from '../shared/node-marks.js'
 import {getCluster} from '../shared/observe.js'
 import {formerNodes} from './retired-nodes.js'
 
@@ -14,7 +15,7 @@ export interface PoolFacts {
   readonly workload: WorkloadRef
   /** The Nodes with a listed provider ID. */
   readonly listed: Known<readonly Node[]>
-  /** The pool's former Nodes that still exist and are not among those. */
+  /** The pool's former Nodes that still exist, are not among those, and have not passed to another owner. */
   readonly unlisted: Known<readonly Node[]>
   /** Read only while the pool is being deleted. */
   readonly infrastructure?: Seen<KubeObject>
@@ -41,6 +42,7 @@ export async function observePool(observer: Observer, subject: MachinePool): Pro
   const surviving = reads.flatMap(
     (seen, at) => (ifPresent(seen)?.metadata.uid === missing[at]?.uid && ifPresent(seen)) || [],
   )
-  const unlisted = reads.find((seen) => seen.is === 'unknown') ?? present(surviving)
+  const stillOurs = surviving.filter((node) => !hasOtherOwner(node, MachinePools.kind, subject.metadata.name))
+  const unlisted = reads.find((seen) => seen.is === 'unknown') ?? present(stillOurs)
   return {subject, cluster, workload, listed, unlisted, infrastructure}
 }

@@ -8,7 +8,7 @@ import {formatDuration} from '../../model/duration.js'
 import {isDeleting} from '../../model/object.js'
 import {cannotSee, failed, type Next, only, type Plan, pauseOf, settled, waiting} from '../../model/plan.js'
 import {counted, someOf} from '../../model/text.js'
-import {markNode} from '../shared/node-marks.js'
+import {isUninitializedTaint, markNode} from '../shared/node-marks.js'
 import type {PoolFacts} from './observe.js'
 import {formatRetired} from './retired-nodes.js'
 
@@ -46,7 +46,11 @@ export function planPool(facts: PoolFacts, now: Date): PoolPlan {
   const {nodes, unmatched, ambiguous} = matchNodes(subject, ids, listed.value)
   const retirement = planRetirement(facts, ids, unlisted.value)
   const marks = nodes.flatMap((node) =>
-    markNode(workload, node, {kind: MachinePools.kind, name: subject.metadata.name}),
+    markNode(workload, node, {
+      owner: {kind: MachinePools.kind, name: subject.metadata.name},
+      // Once a Node is open, its own Machine keeps up its taints, where the pool has Machines.
+      taints: node.spec?.taints?.some(isUninitializedTaint) ? subject.spec.template?.spec?.taints : undefined,
+    }),
   )
   const ready = nodes.filter((node) => isTrue(node, 'Ready'))
   const ripening = ready.map((node) => msUntilAvailable(subject, node, now)).filter((ms) => ms > 0)
@@ -142,8 +146,8 @@ function planRetirement(
   if (retired.length === 0) return {actions: note}
 
   const names = someOf(retired.map(({metadata}) => metadata.name))
-  const wanted = subject.spec.replicas ?? 1
-  const expected = Math.min(wanted, subject.status?.replicas || wanted)
+  // `status.replicas` comes from the same provider as the list, and dips with it.
+  const expected = subject.spec.replicas ?? 1
   if (ids.length < expected) {
     return {
       actions: note,
@@ -160,7 +164,8 @@ function planRetirement(
     .filter((node) => !isRecased(node))
     .flatMap((node) => remove(workload, Nodes, node, 'its provider ID has left the pool'))
   return {
-    actions: [...note, ...deletions.map(disruptive)],
+    // The note goes last: it passes through core's webhook, which is down when core is.
+    actions: [...deletions.map(disruptive), ...note],
     obstacle: recased
       ? failed(
           'ProviderIDCaseDiffers',

@@ -23,9 +23,9 @@ function phaseOf(pool: MachinePool, ready: number): string | undefined {
 }
 
 export function reportPool(
-  {subject}: PoolFacts,
-  {findings}: PoolPlan,
-  outcomes: readonly Outcome[],
+  {subject, unlisted}: PoolFacts,
+  {findings, actions}: PoolPlan,
+  _: readonly Outcome[],
   now: Date,
 ): Action | undefined {
   if (!findings) return undefined
@@ -49,7 +49,10 @@ export function reportPool(
     conditions: summary ? setConditions(inputs, [{...summary, gist: ''}], context) : inputs,
   }
   // A retired Node that could not be noted is remembered only by its reference.
-  const isNoteUnwritten = outcomes.some(({action}) => action.resource === MachinePools)
+  const isNoteUnwritten =
+    unlisted.is === 'present' &&
+    unlisted.value.length > 0 &&
+    actions.some(({resource}) => resource === MachinePools)
   const references = nodes?.map(({metadata: {name, uid}}) => ({apiVersion: 'v1', kind: 'Node', name, uid}))
   const nodeRefs = isNoteUnwritten ? undefined : references?.length === 0 ? null : references
   const status = {...versionedStatus(subject, legacy, undefined), nodeRefs, phase: phaseOf(subject, ready)}
