@@ -48,14 +48,6 @@ export function planSshKeys(
   const isReferred = others.length < (secret.metadata.ownerReferences?.length ?? 0) || named
   const configRef = {apiVersion: 'v1', kind: Secrets.kind, ...key, uid: secret.metadata.uid}
   const naming = setKeys({dataSecretName: key.name, configRef}, 'the cluster does not yet name its SSH keys')
-  if (!isReferred && label !== clusterName) {
-    // Keys that were put there for it are used. They are not adopted, which would have them deleted with it.
-    if (isComplete && !label && others.length === 0) return {actions: naming}
-    const message = `Secret ${keyText(key)} exists, and nothing shows that it is this cluster's. To use it, label it ${CLUSTER_LABEL}=${clusterName}; otherwise name other keys in spec.sshKeys.dataSecretName.`
-    return {actions: [], obstacle: failed('SSHKeysNotOurs', message, {on})}
-  }
-  const isOwned = secret.metadata.ownerReferences?.some((other) => other.uid === uid)
-  const adoption = {metadata: {labels, ownerReferences: isOwned ? undefined : [...others, owner]}}
   const completion: Action = {
     verb: 'patch',
     ...refTo(MANAGEMENT, Secrets, secret),
@@ -64,11 +56,19 @@ export function planSshKeys(
     keyPair: {privateKey: secret.data?.key},
     why: 'the key Secret lacks part of its key pair',
   }
+  const use = [...(isComplete ? [] : [completion]), ...naming]
+  if (!isReferred && label !== clusterName) {
+    // A key that nobody claims is used, but not adopted: that would have it deleted with the cluster.
+    if (secret.data?.key && !label && others.length === 0) return {actions: use}
+    const message = `Secret ${keyText(key)} exists, and nothing shows that it is this cluster's. To use it, label it ${CLUSTER_LABEL}=${clusterName}; otherwise name other keys in spec.sshKeys.dataSecretName.`
+    return {actions: [], obstacle: failed('SSHKeysNotOurs', message, {on})}
+  }
+  const isOwned = secret.metadata.ownerReferences?.some((other) => other.uid === uid)
+  const adoption = {metadata: {labels, ownerReferences: isOwned ? undefined : [...others, owner]}}
   return {
     actions: [
       ...patch(MANAGEMENT, Secrets, secret, adoption, 'the key Secret is not yet tied to the cluster'),
-      ...(isComplete ? [] : [completion]),
-      ...naming,
+      ...use,
     ],
   }
 }
