@@ -72,6 +72,7 @@ function factsOf(held: HeldMachine, subject: KubevirtMachine): MachineFacts | un
     machine: present(machine),
     clusterName: machine.spec.clusterName,
     infra: infraRef(subject, secret),
+    site: {location: {infra: infraRef(subject, secret), namespace: key.namespace ?? ''}, isRecorded: true},
     vmKey: key,
     userDataKey: key,
   })

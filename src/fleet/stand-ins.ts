@@ -1,6 +1,7 @@
 // Most waits do not depend on what is in a machine's Secrets. With stand-ins for them, the planner answers
 // without two requests for each machine, and for an account that may not read Secrets.
 import {isExternallyManaged, type KubevirtMachine} from '../model/capk.js'
+import {CLUSTER_LABEL} from '../model/cluster-api.js'
 import {conditionOf} from '../model/conditions.js'
 import type {Secret} from '../model/core.js'
 import {absent, ifPresent, present, type Seen} from '../model/seen.js'
@@ -36,7 +37,12 @@ export function withStandIns(
     ...facts,
     keySecret: hasKeys ? SECRET : absent,
     bootstrapSecret: hasVm ? absent : SECRET,
-    userData: hasVm ? SECRET : absent,
+    userData: hasVm
+      ? present({
+          ...ifPresent(SECRET),
+          metadata: {name: 'stand-in', labels: {[CLUSTER_LABEL]: facts.clusterName ?? ''}},
+        })
+      : absent,
     bootstrap: recordedBootstrap(facts.subject),
   }
 }

@@ -11,6 +11,7 @@ import {type InfraRef, infraRef, MANAGEMENT, type WorkloadRef} from '../model/cl
 import {isTrue} from '../model/conditions.js'
 import {Services} from '../model/core.js'
 import {type VirtualMachineInstance, VirtualMachineInstances} from '../model/kubevirt.js'
+import {recordedServiceLocation} from '../model/location.js'
 import {beside, isDeleting, keyOf, type ObjectKey} from '../model/object.js'
 import type {Index, Reader} from '../model/reader.js'
 import {absentIfNotServed, ifPresent, type Seen, type Unknown} from '../model/seen.js'
@@ -54,11 +55,13 @@ export async function tunnelSiteOf(
   // Another provider's cluster has no VMs to go through.
   if (!provider) return undefined
 
-  const infra = infraRef(provider, provider.spec?.infraClusterSecretRef)
+  const recorded = recordedServiceLocation(provider)
+  const infra = infraRef(provider, provider.spec?.infraClusterSecretRef ?? recorded?.infra.secret)
   const isLoadBalanced = provider.spec?.controlPlaneServiceTemplate?.spec?.type === 'LoadBalancer'
   if (route === 'auto' && isLoadBalanced) return undefined
   const infraNamespace = await reader.infraNamespace(infra, workload.cluster.namespace ?? '')
-  const key = serviceKey(provider, workload.cluster.name, ifPresent(infraNamespace) ?? '')
+  const usual = serviceKey(provider, workload.cluster.name, ifPresent(infraNamespace) ?? '')
+  const key = {...usual, namespace: recorded?.namespace ?? usual.namespace}
   const site = {infra, namespace: key.namespace ?? ''}
   if (route === 'tunnel') return known(infraNamespace) === undefined ? undefined : site
 

@@ -7,6 +7,7 @@ import {
 import {type Cluster, clusterNameOf, type Machine} from '../model/cluster-api.js'
 import {type ClusterRef, MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
 import type {Event, ObjectReference} from '../model/core.js'
+import {recordedServiceLocation, recordedVmLocation} from '../model/location.js'
 import type {KubeObject} from '../model/object.js'
 import type {Membership} from './relatives.js'
 
@@ -100,6 +101,9 @@ export class Family implements Membership {
 /** Where on its infra cluster a provider object keeps its VM or Service, as far as it says so itself. */
 export function infraSiteOf(object: KubeObject): {secret?: ObjectReference; namespace?: string} {
   const {spec} = object as KubevirtCluster & KubevirtMachine
+  const recorded = recordedVmLocation(object) ?? recordedServiceLocation(object)
+  if (recorded)
+    return {secret: spec?.infraClusterSecretRef ?? recorded.infra.secret, namespace: recorded.namespace}
   const template = spec?.virtualMachineTemplate ?? spec?.controlPlaneServiceTemplate
   return {secret: spec?.infraClusterSecretRef, namespace: template?.metadata?.namespace || undefined}
 }

@@ -1,48 +1,28 @@
-import {refTo, releaseFinalizer, remove} from '../../model/action.js'
-import {OWNER_ANNOTATION} from '../../model/annotations.js'
+import {disruptive, refTo, releaseFinalizer, remove} from '../../model/action.js'
 import {KubevirtMachines, MACHINE_FINALIZER} from '../../model/capk.js'
-import {CLUSTER_LABEL} from '../../model/cluster-api.js'
-import {fails} from '../../model/conditions.js'
-import {type Secret, Secrets} from '../../model/core.js'
+import {conditionOf, fails} from '../../model/conditions.js'
+import {Secrets} from '../../model/core.js'
 import {VirtualMachines} from '../../model/kubevirt.js'
+import {recordedVmLocation} from '../../model/location.js'
 import {hasFinalizer, keyText} from '../../model/object.js'
 import {cannotSee, only, settled, waiting} from '../../model/plan.js'
-import {ifPresent} from '../../model/seen.js'
-import {otherTenantOf} from '../shared/ownership.js'
 import {type MachinePlan, VM_PROVISIONED} from './machine-plan.js'
 import type {MachineFacts} from './observe.js'
-import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
-
-/** A name alone proves nothing: some sign has to say that the Secret is this machine's, and none that it is another's. */
-function ownsUserData(
-  {subject, clusterName, machine, vm, isUserDataShared}: MachineFacts,
-  secret: Secret,
-): boolean {
-  if (
-    ifPresent(isUserDataShared) ||
-    otherTenantOf(secret, {namespace: subject.metadata.namespace ?? '', cluster: clusterName})
-  )
-    return false
-  const {name, labels, annotations} = secret.metadata
-  if (annotations?.[OWNER_ANNOTATION]) return true
-  if (vm.is === 'present' && userDataNameOf(vm.value) === name)
-    return !otherOwnerOf(vm.value, subject, clusterName)
-  return Boolean(
-    ifPresent(machine)?.spec.bootstrap?.dataSecretName || (clusterName && labels?.[CLUSTER_LABEL]),
-  )
-}
+import {soleUserData} from './user-data.js'
+import {otherOwnerOf} from './virtual-machine.js'
+import {isAbsenceProved, recordVm, vmLocationUnknown} from './vm-site.js'
 
 export function planDeletion(facts: MachineFacts): MachinePlan {
-  const {subject, infra, vm, userData} = facts
+  const {subject, machine, cluster, site, infra, vm} = facts
   if (!hasFinalizer(subject, MACHINE_FINALIZER)) return only(settled('Deleting', 'Nothing of ours holds it.'))
-  for (const seen of [vm, userData]) if (seen.is === 'unknown') return only(cannotSee('infra', seen))
-  if (facts.isUserDataShared?.is === 'unknown') return only(cannotSee('management', facts.isUserDataShared))
+  for (const seen of [facts.kubevirtCluster, facts.isUserDataShared])
+    if (seen?.is === 'unknown') return only(cannotSee('management', seen))
+  for (const seen of [vm, facts.userData]) if (seen.is === 'unknown') return only(cannotSee('infra', seen))
 
-  // User data first: it holds join credentials, and once the VM is gone nothing may be left to say its name.
+  // User data first: it holds join credentials, and once the VM is gone nothing may be left to show whose it is.
+  const userData = soleUserData(facts)
   const remains = [
-    ...(userData.is === 'present' && ownsUserData(facts, userData.value)
-      ? [{resource: Secrets, object: userData.value}]
-      : []),
+    ...(userData ? [{resource: Secrets, object: userData}] : []),
     ...(vm.is === 'present' && !otherOwnerOf(vm.value, subject, facts.clusterName)
       ? [{resource: VirtualMachines, object: vm.value}]
       : []),
@@ -50,6 +30,10 @@ export function planDeletion(facts: MachineFacts): MachinePlan {
   const findings = {conditions: [fails(VM_PROVISIONED, 'Deleting')]}
   const last = remains.at(-1)
   if (!last) {
+    // A controller that reported the deletion has deleted the VM where it was.
+    const wasDeleted =
+      !recordedVmLocation(subject) && conditionOf(subject, VM_PROVISIONED)?.reason === 'Deleting'
+    if (!isAbsenceProved(facts) && !wasDeleted) return only(vmLocationUnknown(facts))
     const release = releaseFinalizer(
       KubevirtMachines,
       subject,
@@ -58,17 +42,22 @@ export function planDeletion(facts: MachineFacts): MachinePlan {
     )
     return {actions: [release], findings, next: waiting('Deleting', 'Its finalizer has yet to go.')}
   }
+
   const {resource, object} = last
   const holders = object.metadata.finalizers?.length
     ? `; it is held by ${object.metadata.finalizers.join(', ')}`
     : ''
-  return {
-    actions: remains.flatMap((remain) =>
-      remove(infra, remain.resource, remain.object, 'its machine is being deleted'),
-    ),
-    findings,
-    next: waiting('Deleting', `${resource.kind} ${keyText(object.metadata)} has yet to go${holders}.`, {
-      on: refTo(infra, resource, object),
-    }),
-  }
+  const next = waiting('Deleting', `${resource.kind} ${keyText(object.metadata)} has yet to go${holders}.`, {
+    on: refTo(infra, resource, object),
+  })
+  const isOrphan = machine.is === 'absent' && cluster.is === 'absent'
+  const why = isOrphan
+    ? 'its KubevirtMachine is being deleted with no Machine or Cluster, which may have been moved and still need it'
+    : 'its machine is being deleted'
+  const deletions = remains.flatMap((remain) => remove(infra, remain.resource, remain.object, why))
+  const actions = [...(site.isRecorded ? [] : recordVm(facts, site.location)), ...deletions]
+  // Without consent, not even the status says that a deletion has begun.
+  return isOrphan && deletions.length > 0
+    ? {actions: actions.map(disruptive), next}
+    : {actions, findings, next}
 }

@@ -23,14 +23,18 @@ import {
   VirtualMachineInstances,
   VirtualMachines,
 } from '../../model/kubevirt.js'
+import {recordedVmLocation} from '../../model/location.js'
 import {isDeleting, type ObjectKey, ownerOf} from '../../model/object.js'
 import {absent, absentIfNotServed, ifPresent, type Known, present, type Seen} from '../../model/seen.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
 import {byBootstrapSecret} from '../shared/indexes.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
+import {otherInfrastructureOf} from '../shared/ownership.js'
+import {findSite, goesWithNamespace, type Site} from '../shared/site.js'
 import {observePeers, type Peer} from './control-plane.js'
 import {findNode, nodeClues} from './node.js'
 import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
+import {hasHadVm} from './vm-site.js'
 
 /** The facts that cost more than a look at a store, or need another cluster, and so are read only when asked for. */
 export const Costly = {
@@ -55,6 +59,7 @@ interface Lineage {
 
 /** What the infra cluster holds for it. */
 interface Hosting {
+  readonly site: Site
   readonly infra: InfraRef
   readonly vmKey: ObjectKey
   readonly vm: Seen<VirtualMachine>
@@ -64,8 +69,9 @@ interface Hosting {
 }
 
 export interface MachineFacts extends Lineage, Hosting {
-  /** While it is being deleted: whether a Machine that stays has the same user data. */
+  /** Where its user data may be deleted, or has to show the site: whether a Machine that stays has the same. */
   readonly isUserDataShared?: Known<boolean>
+  readonly goesWithNamespace?: boolean
   readonly dataVolumes?: readonly Seen<DataVolume>[]
   readonly bootstrap?: BootstrapVerdict
   readonly node?: Seen<Node>
@@ -77,11 +83,14 @@ async function observeLineage(observer: Observer, subject: KubevirtMachine): Pro
   // A deletion needs only what says whether it is paused, and goes on without even that if it is gone.
   const isGoing = isDeleting(subject)
   const optional = <T>(seen: Seen<T>): Seen<T> => (isGoing ? absentIfNotServed(seen) : seen)
-  const [shape, machine] = await Promise.all([
+  const [shape, namesake] = await Promise.all([
     statusShape(observer, KubevirtMachines),
     getBeside(observer, Machines, subject, ownerOf(subject, Machines)?.name).then(optional),
   ])
-  const owner = ifPresent(machine)
+  // A Machine of its owner's name that has other infrastructure is not its Machine, nor is that one's user data its own.
+  const isSuperseded = otherInfrastructureOf(ifPresent(namesake), KubevirtMachines, subject)
+  const machine = isGoing && isSuperseded ? absent : namesake
+  const owner = ifPresent(namesake)
   const clusterName =
     owner?.metadata.labels?.[CLUSTER_LABEL] ??
     owner?.spec.clusterName ??
@@ -90,13 +99,17 @@ async function observeLineage(observer: Observer, subject: KubevirtMachine): Pro
     getCluster(observer, subject, clusterName).then(optional),
     isGoing ? absent : getBeside(observer, Secrets, subject, owner?.spec.bootstrap?.dataSecretName),
   ])
-  const providerName = isGoing
-    ? undefined
-    : referredName(ifPresent(cluster)?.spec?.infrastructureRef, KubevirtClusters)
-  const kubevirtCluster = await getBeside(observer, KubevirtClusters, subject, providerName)
+  const findsItsVm = subject.spec?.infraClusterSecretRef || recordedVmLocation(subject)
+  const providerName =
+    isGoing && findsItsVm
+      ? undefined
+      : referredName(ifPresent(cluster)?.spec?.infrastructureRef, KubevirtClusters)
+  const kubevirtCluster = optional(await getBeside(observer, KubevirtClusters, subject, providerName))
   const provider = ifPresent(kubevirtCluster)
   const keySecretName =
-    provider && !isExternallyManaged(provider) ? provider.spec?.sshKeys?.dataSecretName : undefined
+    provider && !isGoing && !isExternallyManaged(provider)
+      ? provider.spec?.sshKeys?.dataSecretName
+      : undefined
   const keySecret = await getBeside(observer, Secrets, subject, keySecretName)
   return {subject, shape, machine, clusterName, cluster, kubevirtCluster, keySecret, bootstrapSecret}
 }
@@ -105,36 +118,41 @@ async function observeHosting(
   observer: Observer,
   {subject, machine, clusterName, kubevirtCluster}: Lineage,
 ): Promise<Hosting> {
-  const {namespace = '', name} = subject.metadata
-  const infra = infraRef(
-    subject,
-    subject.spec?.infraClusterSecretRef ?? ifPresent(kubevirtCluster)?.spec?.infraClusterSecretRef,
-  )
-  const infraNamespace = await observer.infraNamespace(infra, namespace)
-  const key = vmKey(subject, ifPresent(infraNamespace) ?? '')
+  const {name} = subject.metadata
+  const isGoing = isDeleting(subject)
+  const recorded = recordedVmLocation(subject)
   const dataSecretName = ifPresent(machine)?.spec.bootstrap?.dataSecretName
-  const usualKey = {...key, name: (dataSecretName ?? name) + USER_DATA_SUFFIX}
-  const nothing = infraNamespace.is === 'unknown' ? infraNamespace : absent
-  const unread = {infra, vmKey: key, vm: nothing, instance: nothing, userDataKey: usualKey, userData: nothing}
-  if (infraNamespace.is === 'unknown') return unread
+  const isDue = isGoing || (dataSecretName && kubevirtCluster.is === 'present')
+  const usualName = dataSecretName
+    ? dataSecretName + USER_DATA_SUFFIX
+    : (recorded?.userData ?? name + USER_DATA_SUFFIX)
+  const isOurs = (vm: VirtualMachine): boolean => !otherOwnerOf(vm, subject, clusterName)
 
-  if (isDeleting(subject)) {
-    const vm = absentIfNotServed(await observer.get(infra, VirtualMachines, key))
-    // The VM knows its user data even when the Machine is gone.
-    const mounted =
-      vm.is === 'present' && !otherOwnerOf(vm.value, subject, clusterName)
-        ? userDataNameOf(vm.value)
-        : undefined
-    const userDataKey = mounted?.endsWith(USER_DATA_SUFFIX) ? {...key, name: mounted} : usualKey
-    return {...unread, vm, userDataKey, userData: await observer.get(infra, Secrets, userDataKey)}
-  }
-  if (!dataSecretName || kubevirtCluster.is !== 'present') return unread
-  const [vm, instance, userData] = await Promise.all([
-    observer.get(infra, VirtualMachines, key),
-    observer.get(infra, VirtualMachineInstances, key),
-    observer.get(infra, Secrets, usualKey),
+  const {site, seen: vm} = await findSite<VirtualMachine>(observer, {
+    holder: subject,
+    recorded,
+    infra: infraRef(
+      subject,
+      subject.spec?.infraClusterSecretRef ?? ifPresent(kubevirtCluster)?.spec?.infraClusterSecretRef,
+    ),
+    keyIn: (infraNamespace) => vmKey(subject, infraNamespace),
+    async read({infra, namespace}) {
+      const seen = isDue ? await observer.get(infra, VirtualMachines, {namespace, name}) : absent
+      return isGoing ? absentIfNotServed(seen) : seen
+    },
+    isOurs,
+  })
+  const {infra, namespace} = site.location
+  const key = {namespace, name}
+  // The VM knows its user data even when the Machine is gone.
+  const mounted = isGoing && vm.is === 'present' && isOurs(vm.value) ? userDataNameOf(vm.value) : undefined
+  const userDataKey = {namespace, name: mounted?.endsWith(USER_DATA_SUFFIX) ? mounted : usualName}
+  const unread = vm.is === 'unknown' ? vm : isDue ? undefined : absent
+  const [instance, userData] = await Promise.all([
+    unread ?? (isGoing ? absent : observer.get(infra, VirtualMachineInstances, key)),
+    unread ?? observer.get(infra, Secrets, userDataKey),
   ])
-  return {...unread, vm, instance, userData}
+  return {site, infra, vmKey: key, vm, instance, userDataKey, userData}
 }
 
 async function isUserDataShared(
@@ -149,7 +167,7 @@ async function isUserDataShared(
   const users = await observer.list(MANAGEMENT, Machines, {namespace, where})
   if (users.is === 'unknown') return users.why === 'not-served' ? present(false) : users
   const isOurs = (user: Machine): boolean =>
-    user.metadata.name === ownerOf(subject, Machines)?.name ||
+    user.metadata.name === ifPresent(machine)?.metadata.name ||
     referredName(user.spec.infrastructureRef, KubevirtMachines) === name
   return present(users.value.some((user) => !isOurs(user) && !isDeleting(user)))
 }
@@ -161,12 +179,16 @@ export async function observeMachine(
 ): Promise<MachineFacts> {
   const lineage = await observeLineage(observer, subject)
   const hosting = await observeHosting(observer, lineage)
-  if (isDeleting(subject)) {
+  const {site, vm, userData} = hosting
+  const isLost = vm.is === 'absent' && (!site.isRecorded || site.configured)
+  if (isDeleting(subject) || isLost) {
+    const isInDoubt = vm.is === 'absent' && !site.isRecorded && hasHadVm(subject)
     return {
       ...lineage,
       ...hosting,
       isUserDataShared:
-        hosting.userData.is === 'present' ? await isUserDataShared(observer, lineage, hosting) : undefined,
+        userData.is === 'present' ? await isUserDataShared(observer, lineage, hosting) : undefined,
+      goesWithNamespace: isInDoubt && (await goesWithNamespace(observer, subject, site.location)),
     }
   }
 

@@ -1,4 +1,12 @@
-import {addFinalizer, create, patch, refTo, withOpeningPatchesJoined} from '../../model/action.js'
+import {
+  addFinalizer,
+  create,
+  disruptive,
+  type ObjectRef,
+  refTo,
+  remove,
+  withOpeningPatchesJoined,
+} from '../../model/action.js'
 import {
   isExternallyManaged,
   type KubevirtCluster,
@@ -18,16 +26,18 @@ import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {fails} from '../../model/conditions.js'
 import {Secrets} from '../../model/core.js'
 import {VirtualMachines} from '../../model/kubevirt.js'
+import {type Location, locationText, recordedVmLocation} from '../../model/location.js'
 import {beside, isDeleting, keyText, ownerOf} from '../../model/object.js'
 import {awaitingDeletionOf, cannotSee, failed, type Next, only, pauseOf, waiting} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
-import {otherTenantOf} from '../shared/ownership.js'
+import {otherInfrastructureOf, otherTenantOf} from '../shared/ownership.js'
 import {planDeletion} from './deletion.js'
 import {following, type MachinePlan, VM_CREATE_FAILED, VM_PROVISIONED} from './machine-plan.js'
 import type {MachineFacts} from './observe.js'
 import {planRunning} from './running.js'
-import {planUserData} from './user-data.js'
-import {desiredVm, otherOwnerOf} from './virtual-machine.js'
+import {otherOwnerOfUserData, planUserData, soleUserData} from './user-data.js'
+import {desiredVm, otherOwnerOf, rivalCloudInitVolume} from './virtual-machine.js'
+import {hasHadVm, isAbsenceProved, recordVm, referToInfra, vmLocationUnknown} from './vm-site.js'
 
 interface Owners {
   readonly machine: Machine
@@ -50,6 +60,14 @@ export function planMachine(facts: MachineFacts, now: Date): MachinePlan {
       failed(
         'MachineNotFound',
         `Its owner, Machine ${owner.name}, does not exist. Restore that, or delete this.`,
+      ),
+    )
+  const successor = otherInfrastructureOf(machine.value, KubevirtMachines, subject)
+  if (successor)
+    return only(
+      failed(
+        'Superseded',
+        `Machine ${owner.name} has ${successor} as its infrastructure, not this. Delete this.`,
       ),
     )
   if (cluster.is !== 'present')
@@ -113,11 +131,11 @@ function waitForCore({machine, cluster}: Owners): Next | undefined {
 
 /** A plan without findings stands on something unknown, and writes nothing at all. */
 function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): MachinePlan {
-  const {subject, infra, keySecret, bootstrapSecret, vm, instance, userData} = facts
+  const {subject, site, infra, keySecret, bootstrapSecret, vm, instance, userData} = facts
   const wait = waitForCore(owners)
   if (wait) return unprovisioned(wait)
-  for (const seen of [keySecret, bootstrapSecret])
-    if (seen.is === 'unknown') return only(cannotSee('management', seen))
+  for (const seen of [keySecret, bootstrapSecret, facts.isUserDataShared])
+    if (seen?.is === 'unknown') return only(cannotSee('management', seen))
   for (const seen of [vm, instance, userData])
     if (seen.is === 'unknown') return only(cannotSee('infra', seen))
 
@@ -131,8 +149,13 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
   }
   const clusterName = owners.cluster.metadata.name
   const tenant = {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
-  const clash = nameClash(facts, tenant)
-  if (clash) return unprovisioned(clash)
+  const otherOwner = vm.is === 'present' ? otherOwnerOf(vm.value, subject, clusterName) : undefined
+  const hasVm = vm.is === 'present' && !otherOwner
+  if (!hasVm && site.isRecorded && site.configured && !hasHadVm(subject))
+    return planMove(facts, site.configured)
+  if (!hasVm && !isAbsenceProved(facts)) return only(vmLocationUnknown(facts))
+  if (vm.is === 'present' && otherOwner)
+    return unprovisioned(notOurs('VMNotOurs', refTo(infra, VirtualMachines, vm.value), otherOwner))
 
   const source = ifPresent(bootstrapSecret)
   const stored = ifPresent(userData)
@@ -150,6 +173,12 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
         publicKey: keys?.pub,
       })
     : {actions: [], content: kept}
+  // Upstream's user data can lack every label, and is then known by holding what we would write.
+  const stranger = stored && otherOwnerOfUserData(facts, stored)
+  const isAsDerived =
+    bootstrapData && userDataActions.length === 0 && stored && !otherTenantOf(stored, tenant)
+  if (stranger && !isAsDerived)
+    return unprovisioned(notOurs('UserDataNotOurs', refTo(infra, Secrets, stored), stranger))
   if (!content) {
     const on = {
       cluster: MANAGEMENT,
@@ -165,22 +194,12 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
     )
   }
 
-  const inherited = {
-    spec: {
-      infraClusterSecretRef:
-        subject.spec?.infraClusterSecretRef ?? owners.provider.spec?.infraClusterSecretRef,
-    },
-  }
-  const preparation = [
-    ...patch(
-      MANAGEMENT,
-      KubevirtMachines,
-      subject,
-      inherited,
-      'it must find its infra cluster even after its cluster is gone',
-    ),
-    ...userDataActions,
-  ]
+  const reference = referToInfra(facts)
+  // A machine that another controller brought up gets no write for the record alone.
+  const isLeftUnrecorded =
+    hasVm && subject.spec?.providerID && !recordedVmLocation(subject) && reference.length === 0
+  const record = isLeftUnrecorded ? [] : recordVm(facts, site.location)
+  const preparation = [...reference, ...record, ...userDataActions]
   if (vm.is === 'present') {
     const hasSshUser = keys?.pub !== undefined && content.revealBytes().includes(keys.pub.revealText().trim())
     return following(
@@ -202,32 +221,39 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
         isFinal: true,
       }),
     )
+  const volume = rivalCloudInitVolume(subject)
+  if (volume) {
+    const message = `Its VM template has a cloud-init volume of its own, ${volume}. KubeVirt reads only the first, so the VM would never get its bootstrap data. Remove that volume and its disk from the template, and replace the Machine.`
+    return unprovisioned(failed('CloudInitVolumeInTemplate', message, {isFinal: true}))
+  }
   const creation = create(infra, VirtualMachines, body, 'the machine has no VM')
   const next = waiting('VMNotReady', 'The VM does not exist yet.', {on: creation})
-  return {actions: [...preparation, creation], next, findings: {conditions: [], ready: false}}
+  if (!subject.spec?.providerID)
+    return {actions: [...preparation, creation], next, findings: {conditions: [], ready: false}}
+
+  // A second VM has none of the first one's state. On a first control-plane machine, it founds an empty cluster.
+  const why = 'its VM is gone, and a new one would bootstrap again from empty disks'
+  const remaking = [...userDataActions, creation].map((action) => disruptive({...action, why}))
+  const lost = fails(VM_PROVISIONED, 'VMNotFound', `VM ${keyText(facts.vmKey)} is gone.`, 'Error')
+  return {actions: [...reference, ...record, ...remaking], next, findings: {conditions: [lost], ready: false}}
+}
+
+/** A machine that never got its VM follows its settings to another place, and leaves no join credentials behind. */
+function planMove(facts: MachineFacts, destination: Location): MachinePlan {
+  const userData = soleUserData(facts)
+  const why = `its VM is now to be made in ${locationText(destination)}`
+  return {
+    actions: [
+      ...(userData ? remove(facts.infra, Secrets, userData, why) : []),
+      ...recordVm(facts, destination),
+    ],
+    next: waiting('VMNotReady', 'The VM does not exist yet.'),
+    findings: {conditions: []},
+  }
 }
 
 /** Tenants that share an infra namespace can choose the same names. What is another's is never used or changed. */
-function nameClash(
-  {subject, infra, vm, userData}: MachineFacts,
-  tenant: {namespace: string; cluster: string},
-): Next | undefined {
-  const candidates = [
-    {
-      reason: 'VMNotOurs',
-      resource: VirtualMachines,
-      object: ifPresent(vm),
-      owner: vm.is === 'present' && otherOwnerOf(vm.value, subject, tenant.cluster),
-    },
-    {
-      reason: 'UserDataNotOurs',
-      resource: Secrets,
-      object: ifPresent(userData),
-      owner: userData.is === 'present' && otherTenantOf(userData.value, tenant),
-    },
-  ]
-  const {reason, resource, object, owner} = candidates.find((candidate) => candidate.owner) ?? {}
-  if (!reason || !resource || !object) return undefined
-  const message = `${resource.kind} ${keyText(object.metadata)} on the infra cluster belongs to ${owner}. Give this machine another name or infra namespace.`
-  return failed(reason, message, {on: refTo(infra, resource, object)})
+function notOurs(reason: string, on: ObjectRef, owner: string): Next {
+  const message = `${on.resource.kind} ${keyText(on.key)} on the infra cluster belongs to ${owner}. Give this machine another name or infra namespace.`
+  return failed(reason, message, {on})
 }

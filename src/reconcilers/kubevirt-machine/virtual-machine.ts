@@ -74,6 +74,13 @@ export function desiredVm({
   }
 }
 
+/** A volume of the template that KubeVirt would read in place of the user data, or that has its name. */
+export function rivalCloudInitVolume({spec}: KubevirtMachine): string | undefined {
+  return spec?.virtualMachineTemplate?.spec?.template?.spec?.volumes?.find(
+    (volume) => volume.cloudInitNoCloud || volume.cloudInitConfigDrive || volume.name === CLOUD_INIT_VOLUME,
+  )?.name
+}
+
 /** Whose the VM is, if it is not this machine's. */
 export function otherOwnerOf(
   {metadata: {labels}}: VirtualMachine,

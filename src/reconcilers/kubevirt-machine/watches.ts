@@ -103,6 +103,7 @@ export const machineTriggers: readonly Trigger[] = [
     filter: changeOf('labels, bootstrap data, Node or deletion', ({metadata, spec, status}) => [
       metadata.labels,
       spec.bootstrap,
+      spec.infrastructureRef,
       status?.nodeRef?.name,
       metadata.deletionTimestamp,
     ]),

@@ -1,4 +1,5 @@
 import {expect, it} from 'vitest'
+import {VM_LOCATION_ANNOTATION} from '../../../src/model/annotations.js'
 import {KubevirtMachines} from '../../../src/model/capk.js'
 import {Nodes, Pods} from '../../../src/model/core.js'
 import {VirtualMachineInstances} from '../../../src/model/kubevirt.js'
@@ -9,7 +10,10 @@ const DEADLINE = 'capk.cluster.x-k8s.io/vmi-deletion-grace-time'
 const CORDONED = 'capk.cluster.x-k8s.io/node-cordoned'
 const RECORD = 'capk.cluster.x-k8s.io/eviction.v1'
 const DELETE_VMI = 'delete infra VirtualMachineInstance'
-const annotations = (world: World) => world.find(KubevirtMachines).metadata.annotations ?? {}
+function annotations(world: World) {
+  const {[VM_LOCATION_ANNOTATION]: _, ...marks} = world.find(KubevirtMachines).metadata.annotations ?? {}
+  return marks
+}
 const withDeadline = (world: World, time: string) =>
   world.change(KubevirtMachines, {metadata: {annotations: {[DEADLINE]: time}}})
 const pod = (name: string, metadata = {}) => ({metadata: {namespace: 'apps', name, ...metadata}})
