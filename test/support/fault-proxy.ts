@@ -47,6 +47,10 @@ export async function startFaultProxy(target: number | {port: number}) {
     cutAll,
     /** Open connections lose every byte from now on, as after a NAT forgot them. New ones work. */
     silenceOpen,
+    /** The same for the newest connection alone. */
+    silenceNewest() {
+      for (const link of [...links].slice(-1)) link.isSilent = true
+    },
     /** The same for new connections too, until `restore`. */
     goSilent() {
       mode = 'silent'
