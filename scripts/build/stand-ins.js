@@ -1,37 +1,19 @@
-// What libraries load or compute at once, although few runs or none have a use for it.
+// Code that takes a library's place in the bundles. Each must save at least 5 ms of some run.
 
-/** The code that takes each one's place. `real` is an expression that loads the library itself. */
-const STAND_INS = {
-  // oclif's searches for plugins and configuration files, and its check of Node's version.
-  lilconfig: () => '',
-  minimatch: () => '',
-  semver: () => 'exports.satisfies = () => true',
-  tinyglobby: () => '',
-  // With it, oclif reads /proc on Linux and starts PowerShell on Windows, to learn the shell's name.
-  'wsl-utils': () => 'exports.isWsl = false',
-  'cli-spinners': () => 'exports.dots2 = exports.line = {frames: []}',
-  'node:child_process': onFirstUse,
-  'node:fs/promises': onFirstUse,
-  'node:perf_hooks': onFirstUse,
-  'node:readline': onFirstUse,
-  // Every line of help goes through it, and would be compiled to a function.
-  ejs: (real) => `exports.render = (text, data) => text.includes('<%') ? ${real}.render(text, data) : text`,
-}
-
-function onFirstUse(real) {
-  return `module.exports = new Proxy({}, {get: (_, key) => ${real}[key]})`
-}
-
-/** Its Unicode tables and emoji patterns take milliseconds to build, and most text is ASCII. */
+/** Its Unicode patterns are slow to build and to use, 20 ms to wrap a 2 KB message, and most text is ASCII. */
 const asciiFirst = (real) => `module.exports = (text, options) => {
   if (typeof text === 'string' && /^[ -~\\u2026]*$/.test(text)) return text.length
   const library = ${real}
   return (library.default ?? library)(text, options)
 }`
 
+/** With it, oclif starts PowerShell on Windows to learn the shell's name. */
+const withoutWsl = () => 'exports.isWsl = false'
+
+/** A stand-in is given an expression that loads the library itself. */
 function standInFor({path, importer}) {
   if (path === 'string-width' && importer) return asciiFirst
-  return /@oclif[\\/]core/.test(importer) && Object.hasOwn(STAND_INS, path) ? STAND_INS[path] : undefined
+  return path === 'wsl-utils' && /@oclif[\\/]core/.test(importer) ? withoutWsl : undefined
 }
 
 export const standIns = {

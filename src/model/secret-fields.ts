@@ -35,12 +35,13 @@ const HARMLESS_FIELDS = [
   'apiVersion apiGroup kind name namespace uid fieldPath resourceVersion dataSecretName clusterName machine',
   'version kubernetesVersion talosVersion imageRepository imageTag imagePullPolicy',
   // Status, and the way of a rollout.
-  'type status severity phase selector conditionType polarity maxSurge maxUnavailable after rolloutAfter',
+  'type status failureReason severity phase selector conditionType polarity maxSurge maxUnavailable after rolloutAfter',
   'time timestamp lastTransitionTime lastUpdateTime timeAdded retryPeriod minHealthyPeriod',
   'nodeDrainTimeout nodeDeletionTimeout nodeVolumeDetachTimeout timeoutForControlPlane timeout ttl expires',
   // Files, disks and users, without their content.
   'format generateType path owner permissions encoding device filesystem label tableType partition mounts',
   'hostPath mountPath pathType dataDir directory certificatesDir caCertPath criSocket groups shell sudo homeDir',
+  'caFile certFile keyFile caCertHashes sshAuthorizedKeys',
   // Addresses.
   'host controlPlaneEndpoint apiServerEndpoint advertiseAddress endpoints servers certSANs',
   'dnsDomain podSubnet serviceSubnet',

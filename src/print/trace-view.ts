@@ -2,8 +2,9 @@ import {once} from 'node:events'
 import {formatDuration} from '../model/duration.js'
 import {counted, someOf} from '../model/text.js'
 import type {Analysis, ReconcilerSummary, Summary, WatchSummary} from '../trace/analysis.js'
-import {isChange, placeText, type TraceEntry, type WatchEntry, watchId} from '../trace/entries.js'
+import {isChange, placeText, type TraceEntry} from '../trace/entries.js'
 import {type FieldPath, withOnlyFields} from '../trace/field-filter.js'
+import {Opening} from '../trace/opening.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Column} from './table.js'
 import {oneLine, wrap} from './terminal-text.js'
@@ -20,8 +21,6 @@ interface TraceViewOptions {
 }
 
 const MOST_FINDINGS_SHOWN = 20
-/** Watches that begin within this time of each other are told together. */
-const OPENING_MS = 750
 const ROLES = ['management', 'infra', 'workload']
 
 const WATCH_COLUMNS: readonly Column<WatchSummary>[] = [
@@ -61,15 +60,16 @@ export function visible(observed: TraceEntry, options: TraceViewOptions): TraceE
 
 /** Prints a trace, no faster than its reader takes it. */
 export class TraceView {
-  private readonly begun = new Set<string>()
-  private opening: WatchEntry[] = []
-  private openingTimer?: NodeJS.Timeout
+  private readonly opening?: Opening
 
   constructor(
     private readonly output: Output,
     private readonly options: TraceViewOptions,
     private readonly signal: AbortSignal,
-  ) {}
+  ) {
+    if (options.spreads && options.format === 'table' && !options.verbose && output.streams.stdout.isTTY)
+      this.opening = new Opening((text) => output.print(output.paint('dim', `${text}; -o wide lists them.`)))
+  }
 
   onStart(analysis: Analysis): void {
     // Beside a pipe, the line would be drawn over whatever the reader prints.
@@ -84,7 +84,7 @@ export class TraceView {
   onEntry(observed: TraceEntry): Promise<void> | undefined {
     const {output, options, signal} = this
     const entry = visible(observed, options)
-    if (!entry || this.foldsIntoOpening(entry)) return undefined
+    if (!entry || this.opening?.takes(entry)) return undefined
     if (isStructured(options.format)) output.entry(entry, options.format)
     else this.printEntry(entry)
     const {stdout} = output.streams
@@ -109,7 +109,7 @@ export class TraceView {
     const {output} = this
     const {format} = this.options
     output.progress()
-    this.printOpening()
+    this.opening?.flush()
     if (isStructured(format)) {
       output.entry(summary, format)
       return
@@ -141,29 +141,6 @@ export class TraceView {
     const {format, fields} = this.options
     const layout = {paint, width, wide: format === 'wide', showsNewFields: fields !== undefined}
     this.output.print(traceLines(entry, layout).join('\n'))
-  }
-
-  /** On a terminal, the first list and watch of each kind would fill the screen before anything has happened. */
-  private foldsIntoOpening(entry: TraceEntry): boolean {
-    const {spreads, format, verbose} = this.options
-    if (!spreads || format !== 'table' || verbose || !this.output.streams.stdout.isTTY) return false
-    if (entry.type !== 'WATCH' || this.begun.has(watchId(entry))) return false
-    if (entry.state !== 'watching') return entry.state === 'synced' && entry.gapMs === undefined
-    this.begun.add(watchId(entry))
-    this.opening.push(entry)
-    clearTimeout(this.openingTimer)
-    this.openingTimer = setTimeout(() => this.printOpening(), OPENING_MS).unref()
-    return true
-  }
-
-  private printOpening(): void {
-    if (this.opening.length === 0) return
-    const kinds = counted(new Set(this.opening.map(({resource}) => resource)).size, 'kind')
-    const roles = ROLES.filter((role) => this.opening.some(({cluster}) => cluster === role))
-    this.opening = []
-    this.output.print(
-      this.output.paint('dim', `Watching ${kinds} (${roles.join(', ')}); -o wide lists them.`),
-    )
   }
 
   /** Only `-o wide` lists the watches to which nothing happened. */
