@@ -14,6 +14,7 @@ const VENDORED = {
   ssh2: 'ssh2',
   tar: 'tar',
   ws: 'ws',
+  yauzl: 'yauzl',
 }
 
 /** Ink awaits at its top level, which only an ES module can. Its one user shares no class with the rest. */
