@@ -14,7 +14,7 @@ export interface Location {
 
 export interface VmLocation extends Location {
   /** The name of the Secret with the VM's user data. */
-  readonly userData?: string
+  readonly userDataName?: string
 }
 
 export interface ServiceLocation extends Location {
@@ -38,7 +38,7 @@ const isStored = shaped(
     secret: matching(/^[a-z\d-]+\/[a-z\d][a-z\d.-]*$/),
     server: text,
     uid: text,
-    userData: name,
+    userDataName: name,
     address: text,
   },
 )
@@ -55,8 +55,8 @@ function recorded({metadata}: KubeObject, annotation: string): (VmLocation & Ser
   const json = metadata.annotations?.[annotation]
   const value = json && parsed(json)
   if (!isStored(value)) return undefined
-  const {secret, uid, server, namespace, userData, address} = value as StoredLocation
-  const contents = {namespace, userData, address}
+  const {secret, uid, server, namespace, userDataName, address} = value as StoredLocation
+  const contents = {namespace, userDataName, address}
   // `clusterctl move` gives an object a new UID, and "the management cluster" then means another cluster.
   if (!secret) return uid === metadata.uid ? {infra: {role: 'infra'}, ...contents} : undefined
   const [home, secretName = ''] = secret.split('/')
@@ -76,10 +76,10 @@ export function recordedServiceLocation(cluster: KubevirtCluster): ServiceLocati
 /** The value of the annotation that records a location on `holder`. */
 export function formatLocation(
   holder: KubeObject,
-  {infra, server, namespace, userData, address}: VmLocation & ServiceLocation,
+  {infra, server, namespace, userDataName, address}: VmLocation & ServiceLocation,
 ): string {
   const cluster = infra.secret ? {secret: keyText(infra.secret), server} : {uid: holder.metadata.uid}
-  return JSON.stringify({...cluster, namespace, userData, address} satisfies StoredLocation)
+  return JSON.stringify({...cluster, namespace, userDataName, address} satisfies StoredLocation)
 }
 
 /** Whichever Secret leads there. */

@@ -125,7 +125,7 @@ async function observeHosting(
   const isDue = isGoing || (dataSecretName && kubevirtCluster.is === 'present')
   const usualName = dataSecretName
     ? dataSecretName + USER_DATA_SUFFIX
-    : (recorded?.userData ?? name + USER_DATA_SUFFIX)
+    : (recorded?.userDataName ?? name + USER_DATA_SUFFIX)
   const isOurs = (vm: VirtualMachine): boolean => !otherOwnerOf(vm, subject, clusterName)
 
   const {site, seen: vm} = await findSite<VirtualMachine>(observer, {

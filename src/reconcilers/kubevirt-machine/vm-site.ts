@@ -33,7 +33,7 @@ export function isAbsenceProved(facts: MachineFacts): boolean {
 }
 
 function recordOf({subject, userDataKey}: MachineFacts, location: Location): string {
-  return formatLocation(subject, {...location, userData: userDataKey.name})
+  return formatLocation(subject, {...location, userDataName: userDataKey.name})
 }
 
 export function recordVm(facts: MachineFacts, location: Location): Action[] {

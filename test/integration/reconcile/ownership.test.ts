@@ -119,6 +119,7 @@ const extraIn = (namespace: string) => ({
 
 /** Runs the `kubectl annotate` command that a message suggests. */
 async function follow({message}) {
+  expect(message).toMatch(/`kubectl annotate .*'`/)
   const [, words, annotation] = /`kubectl (annotate .*) '(.*)'`/.exec(message)!
   const {code} = await kubectl([...words.split(' '), annotation], {kubeconfig: world.management.admin})
   expect(code).toBe(0)

@@ -9,11 +9,11 @@ const holding = (annotations, uid = 'uid-w-0') => ({metadata: {name: 'w-0', uid,
 const external = {infra: INFRA, server: 'https://localhost:6443', namespace: 'vms'}
 
 it.each([
-  ['externalMachine', recordedVmLocation, {...external, userData: 'boot-userdata'}],
+  ['externalMachine', recordedVmLocation, {...external, userDataName: 'boot-userdata'}],
   [
     'centralMachine',
     recordedVmLocation,
-    {infra: {role: 'infra'}, namespace: 'team', userData: 'boot-userdata'},
+    {infra: {role: 'infra'}, namespace: 'team', userDataName: 'boot-userdata'},
   ],
   ['cluster', recordedServiceLocation, {...external, address: '127.96.0.9'}],
 ])('the stored sample %s opens, and is written back as it was', (sample, read, location) => {
