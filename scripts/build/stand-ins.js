@@ -1,4 +1,4 @@
-// Code that takes a library's place in the bundles. Each must save at least 5 ms of some run.
+// Code that takes a library's place in the bundles. Each must save at least 5 ms of some run, or avoid a crash.
 
 /** Its Unicode patterns are slow to build and to use, 20 ms to wrap a 2 KB message, and most text is ASCII. */
 const asciiFirst = (real) => `module.exports = (text, options) => {
@@ -10,9 +10,13 @@ const asciiFirst = (real) => `module.exports = (text, options) => {
 /** With it, oclif starts PowerShell on Windows to learn the shell's name. */
 const withoutWsl = () => 'exports.isWsl = false'
 
+/** oclif asks passwd for a home and a shell that we never use, and a container's user has no entry there. */
+const withoutPasswd = (real) => `module.exports = {...${real}, homedir: () => '/', userInfo: () => ({})}`
+
 /** A stand-in is given an expression that loads the library itself. */
 function standInFor({path, importer}) {
   if (path === 'string-width' && importer) return asciiFirst
+  if (/^(node:)?os$/.test(path) && /@oclif[\\/]core|clean-stack/.test(importer)) return withoutPasswd
   return path === 'wsl-utils' && /@oclif[\\/]core/.test(importer) ? withoutWsl : undefined
 }
 

@@ -1,10 +1,16 @@
-import {homedir} from 'node:os'
 import {join, resolve} from 'node:path'
+import {BadInput} from '../model/failure.js'
+import {homeFolder} from './home-folder.js'
 
 const CACHE_VARIABLE = 'KUBECTL_CAPK_CACHE'
 
+function usualCaches(env: NodeJS.ProcessEnv): string {
+  const home = homeFolder(env)
+  if (!home) throw new BadInput('There is no home folder for the cache.', `Set HOME or ${CACHE_VARIABLE}.`)
+  return join(home, process.platform === 'darwin' ? 'Library/Caches' : '.cache')
+}
+
 /** Holds the fetched programs and the running sandbox's state. */
 export function cacheFolder(env: NodeJS.ProcessEnv): string {
-  const usual = join(env.HOME || homedir(), process.platform === 'darwin' ? 'Library/Caches' : '.cache')
-  return resolve(env[CACHE_VARIABLE] || join(env.XDG_CACHE_HOME || usual, 'kubectl-capk'))
+  return resolve(env[CACHE_VARIABLE] || join(env.XDG_CACHE_HOME || usualCaches(env), 'kubectl-capk'))
 }

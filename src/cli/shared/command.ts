@@ -35,9 +35,9 @@ export abstract class CapkCommand extends Command {
   protected abstract execute(): Promise<ExitCode>
 
   async run(): Promise<void> {
-    this.argv = respell(this.argv, this.ctor.flags ?? {})
     this.listenForStop()
     try {
+      this.argv = respell(this.argv, this.ctor.flags ?? {})
       process.exitCode = await this.execute()
     } catch (thrown) {
       if (!this.signal.aborted) this.report(thrown instanceof Error ? thrown : new Error(String(thrown)))

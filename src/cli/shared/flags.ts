@@ -63,8 +63,10 @@ export const connectionFlags = {
     connection("The name to verify the server's certificate against", '<name>'),
   ),
   'request-timeout': durationFlag({
-    ...connection('How long one request may take; 0 for no limit. Never ends a watch', '<duration>'),
-    ...defaultDuration('10s'),
+    ...connection(
+      'How long one request may take; 0 for no limit. By default 10s, and 35s for a write. Never ends a watch',
+      '<duration>',
+    ),
   }),
 }
 

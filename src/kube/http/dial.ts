@@ -38,6 +38,11 @@ export const dialDirectly: Dialer = (address, signal) =>
     signal,
   )
 
+/** As in Go, any certificate that is given ends a chain, be it an intermediate or the server's own. */
+export function trusting(ca: Buffer | undefined): tls.SecureContextOptions {
+  return ca ? {ca, allowPartialTrustChain: true} : {}
+}
+
 /** Loading certificates costs more than a handshake, and tunnels open many connections with the same ones. */
 const recentContexts = new Map<string, tls.SecureContext>()
 const MOST_RECENT_CONTEXTS = 16
@@ -51,7 +56,8 @@ function secureContext(
     .update([ca, cert, key].map((pem) => pem?.toString('base64') ?? '-').join())
     .digest('hex')
   try {
-    const context = recentContexts.get(id) ?? tls.createSecureContext({ca, cert, key, ecdhCurve: CURVES})
+    const context =
+      recentContexts.get(id) ?? tls.createSecureContext({...trusting(ca), cert, key, ecdhCurve: CURVES})
     recentContexts.delete(id)
     recentContexts.set(id, context)
     const [oldest = ''] = recentContexts.keys()

@@ -28,9 +28,11 @@ export class Http1Pool extends http.Agent {
   }
 
   send({method, path, headers, body, signal}: HttpRequest): Promise<HttpResponse> {
+    // Node frames a body by itself only for the methods that usually have one, which DELETE is not.
+    const length = body === undefined ? {} : {'content-length': Buffer.byteLength(body)}
     return new Promise((resolve, reject) => {
       http
-        .request({agent: this, method, path, signal, headers: {...headers, host: this.host}})
+        .request({agent: this, method, path, signal, headers: {...headers, ...length, host: this.host}})
         .on('response', (reply) =>
           resolve({status: reply.statusCode ?? 0, headers: reply.headers, body: reply}),
         )

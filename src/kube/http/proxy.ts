@@ -7,7 +7,7 @@ import tls from 'node:tls'
 import {onAbort} from '../abort.js'
 import {type Endpoint, type HostPort, hostPortOf, hostPortText} from '../endpoint.js'
 import {KubeconfigError, NetworkError} from '../errors.js'
-import {type Dialer, opened} from './dial.js'
+import {type Dialer, opened, trusting} from './dial.js'
 
 /** As in kubectl, an HTTPS proxy is held to the trust of the server behind it. */
 type Trust = Pick<Endpoint, 'ca' | 'insecure'>
@@ -74,7 +74,7 @@ async function httpConnect(
             socket,
             host,
             servername: net.isIP(host) ? undefined : host,
-            ca,
+            ...trusting(ca),
             rejectUnauthorized: !insecure,
           }),
           'secureConnect',

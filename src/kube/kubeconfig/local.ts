@@ -1,9 +1,9 @@
 import {existsSync} from 'node:fs'
-import {homedir} from 'node:os'
 import {delimiter, dirname, join, resolve} from 'node:path'
 import {Exit} from '../../model/failure.js'
 import {type Endpoint, hostPortText} from '../endpoint.js'
 import {KubeconfigError} from '../errors.js'
+import {homeFolder} from '../home-folder.js'
 import {
   Fields,
   type Kubeconfig,
@@ -77,7 +77,8 @@ function inClusterEntries({
 function candidatePaths({kubeconfig}: KubeconfigOptions, env: NodeJS.ProcessEnv): string[] {
   if (kubeconfig) return [kubeconfig]
   if (env.KUBECONFIG) return [...new Set(env.KUBECONFIG.split(delimiter).filter(Boolean))]
-  return [join(env.HOME || homedir(), '.kube', 'config')]
+  const home = homeFolder(env)
+  return home ? [join(home, '.kube', 'config')] : []
 }
 
 function naming<T>(paths: readonly string[], read: () => T): T {
@@ -150,7 +151,7 @@ export function resolveKubeconfig(
       else {
         throw new KubeconfigError(
           'no-kubeconfig',
-          `There is no kubeconfig at ${candidatePaths(options, surroundings.env).join(' or ')}.`,
+          `There is no kubeconfig at ${candidatePaths(options, surroundings.env).join(' or ') || '~/.kube/config, since there is no home folder'}.`,
           'Pass --kubeconfig or set KUBECONFIG, or try `kubectl capk demo`.',
           Exit.usage,
         )
