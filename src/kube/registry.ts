@@ -18,6 +18,7 @@ import type {ServerOptions} from './api-server.js'
 import {Client} from './client.js'
 import {type Endpoint, hostPortOf} from './endpoint.js'
 import {KubeconfigError, UnknownFact} from './errors.js'
+import {firstToAnswer, type Opener} from './first-to-answer.js'
 import {dialDirectly} from './http/dial.js'
 import {type ForeignKubeconfig, readForeignKubeconfig} from './kubeconfig/foreign.js'
 import {controlPlaneInstances, type Route, type TunnelSite, tunnelSiteOf} from './route.js'
@@ -113,27 +114,31 @@ export class Registry {
     )
     if (!site) return this.share(ref, digest, endpoint)
     const id = [digest, clusterText(ref), clusterText(site.infra), site.namespace].join(' ')
-    return this.share(ref, id, endpoint, (_, signal) => this.dialControlPlane(ref, site, signal))
+    return this.share(ref, id, endpoint, (_, signal) => this.dialControlPlane(ref, site, endpoint, signal))
   }
 
   private async dialControlPlane(
     workload: WorkloadRef,
     site: TunnelSite,
+    endpoint: Endpoint,
     signal: AbortSignal,
   ): Promise<Duplex> {
     const instances = await controlPlaneInstances(this.reader, workload, site)
     const {server} = await this.client(site.infra)
-    let closed: unknown
-    for (const instance of instances) {
-      try {
-        return await openTunnel(server, instance, API_SERVER_PORT, signal)
-      } catch (error) {
-        // A VM that has just joined is ready before its API server is.
-        if (!(error instanceof PortClosed)) throw error
-        closed = error
-      }
-    }
-    throw closed
+    const openers = instances.map(
+      (instance): Opener =>
+        (dialling) =>
+          openTunnel(server, instance, API_SERVER_PORT, dialling),
+    )
+    if (openers[0] && openers.length === 1) return openers[0](signal)
+    // A VMI stays ready while its guest hangs, and one that has just joined is ready before its API server is.
+    return firstToAnswer(openers, endpoint.server.startsWith('https:'), signal).catch(
+      ({errors}: AggregateError) => {
+        signal.throwIfAborted()
+        // The cluster is down only if every port is closed.
+        throw errors.find((error) => !(error instanceof PortClosed)) ?? errors[0]
+      },
+    )
   }
 
   private async kubeconfigIn(ref: ClusterRef, key: ObjectKey): Promise<StoredKubeconfig & {secret: Secret}> {

@@ -11,7 +11,7 @@ import {resourcePath} from './paths.js'
 
 const PORT_FORWARD = {group: 'subresources.kubevirt.io', plural: 'virtualmachineinstances', namespaced: true}
 
-/** KubeVirt dialled the port from inside the infra cluster, and failed: real evidence about the VM. */
+/** KubeVirt dialled the port from inside the infra cluster, and was refused: real evidence about the VM. */
 export class PortClosed extends NetworkError {
   constructor(instance: ObjectKey, port: number) {
     super('refused', `port ${port} of VMI ${keyText(instance)} is closed`, undefined, 'Look at its console.')
@@ -20,19 +20,23 @@ export class PortClosed extends NetworkError {
 
 /** There is no tunnel from here, which says nothing about the VM. */
 export class NoTunnel extends NetworkError {
-  constructor(why: string) {
-    super(
-      'no-route',
-      `there is no tunnel (${why.replace(/\.$/, '')})`,
-      undefined,
-      `It takes the right to get ${PORT_FORWARD.plural}/portforward in ${PORT_FORWARD.group}; with a route of your own, use --route direct.`,
-    )
+  constructor(
+    why: string,
+    next = `It takes the right to get ${PORT_FORWARD.plural}/portforward in ${PORT_FORWARD.group}; with a route of your own, use --route direct.`,
+  ) {
+    super('no-route', `there is no tunnel (${why.replace(/\.$/, '')})`, undefined, next)
   }
 }
 
 function refusal(error: ApiError, instance: ObjectKey, port: number): NetworkError {
-  // An aggregator in trouble also answers 500, but only KubeVirt speaks of dialling.
-  if (error.code === 500 && /dial/i.test(error.status.message ?? '')) return new PortClosed(instance, port)
+  // KubeVirt words every failure alike, also a network that its own pod cannot reach.
+  if (error.code === 500 && /dialing VM:.*connection refused/s.test(error.status.message ?? ''))
+    return new PortClosed(instance, port)
+  if (error.code >= 500)
+    return new NoTunnel(
+      error.message,
+      "Check that KubeVirt's virt-api is up and can reach the VM; with a route of your own, use --route direct.",
+    )
   if (error.kind === 'unknown-path') return new NoTunnel(`${PORT_FORWARD.group} is not served`)
   return new NoTunnel(error.message)
 }
