@@ -3,7 +3,7 @@ import {BadInput} from '../model/failure.js'
 import {fieldAt, recordsIn, textAt} from '../model/fields.js'
 import {CRD, groupKind, groupKindOf} from '../model/group-kind.js'
 import {type AnyObject, groupOf, isDeleting, type KubeObject, keyText} from '../model/object.js'
-import type {Resource} from '../model/resource.js'
+import {apiVersionOf, type Resource} from '../model/resource.js'
 import type {Context} from './context.js'
 import {Faults} from './input/faults.js'
 import {identityOf, type Manifest, objectText, reportDuplicates} from './input/manifest.js'
@@ -66,7 +66,9 @@ export async function readOwner({client, owner, set, signal}: Context): Promise<
   if (!owner) return undefined
   const key = {namespace: owner.resource.namespaced ? set.inventory.namespace : undefined, name: owner.name}
   const found = await client.get(owner.resource, key, {signal})
-  if (found && !isDeleting(found)) return found
+  // The references to it stay the same, whichever version could be read.
+  const apiVersion = apiVersionOf(owner.resource.group, owner.resource.versions[0])
+  if (found && !isDeleting(found)) return {...found, apiVersion}
   throw new BadInput(
     `The owner, ${owner.resource.kind} ${keyText(key)}, ${found ? 'is being deleted' : 'does not exist'}.`,
     'Create it first, or correct --owner and -n.',

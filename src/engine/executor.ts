@@ -161,7 +161,7 @@ export class Executor {
     try {
       const after = overlay
         ? overlay.write(action, this.clock.now())
-        : await this.send(action, latest, options)
+        : await this.send(action, latest, view, options)
       onDone()
       if (action.verb === 'create' || action.verb === 'patch') view.learn(action, seenIf(after))
       else view.doubt(action)
@@ -176,6 +176,7 @@ export class Executor {
   private async send(
     action: Action,
     latest: KubeObject | undefined,
+    view: PassView,
     options: WriteOptions,
   ): Promise<KubeObject | undefined> {
     const {cluster, resource, key} = action
@@ -207,7 +208,7 @@ export class Executor {
         resource,
         key,
         {...action.patch, metadata},
-        {...options, subresource: action.subresource},
+        {...options, subresource: action.subresource, basis: view.basisOf(action)},
       )
       // The patch that takes the last finalizer is answered with the object that it has just let go.
       return action.releasesFinalizer && action.seen.metadata.finalizers?.length === 1 ? undefined : reply

@@ -1,4 +1,5 @@
-import type {Scope} from '../kube/client.js'
+import type {Basis, Scope} from '../kube/client.js'
+import {inAnyVersion} from '../kube/discovery.js'
 import {asUnknown} from '../kube/errors.js'
 import {type Action, cannotBeUndone, type ObjectRef, refId} from '../model/action.js'
 import type {ContractReference} from '../model/cluster-api.js'
@@ -36,6 +37,7 @@ export class PassView implements Observer {
   private readonly doubted = new Set<string>()
   private readonly justListed = new Set<string>()
   private readonly verdicts = new Map<string, Promise<BootstrapVerdict>>()
+  private readonly statusFieldsSeen = new Map<Resource, ReadonlySet<string>>()
   private doubtsAll = false
 
   constructor(
@@ -113,7 +115,10 @@ export class PassView implements Observer {
     try {
       const {resources, incompleteGroups} = await management.schemas.discovery.refresh()
       const resource = resources.find((served) => served.group === group && served.kind === kind)
-      if (resource) return await management.see(resource, beside(holder, name), {signal: this.options.signal})
+      if (resource)
+        return await management.see(inAnyVersion(resource, resources), beside(holder, name), {
+          signal: this.options.signal,
+        })
       return incompleteGroups.has(group)
         ? unknown('unreachable', `The API group ${group} is not answering.`)
         : absent
@@ -134,8 +139,17 @@ export class PassView implements Observer {
     }, asUnknown)
   }
 
-  statusFields(resource: Resource): Promise<Known<ReadonlySet<string>>> {
-    return this.cache.registry.management.schemas.statusFieldsOf(resource).then(present, asUnknown)
+  async statusFields(resource: Resource): Promise<Known<ReadonlySet<string>>> {
+    const fields = await this.cache.registry.management.schemas
+      .statusFieldsOf(resource)
+      .then(present, asUnknown)
+    if (fields.is === 'present') this.statusFieldsSeen.set(resource, fields.value)
+    return fields
+  }
+
+  /** What a patch that was planned in this view took its shape from. */
+  basisOf({resource, seen}: {readonly resource: Resource; readonly seen: KubeObject}): Basis {
+    return {apiVersion: seen.apiVersion, statusFields: this.statusFieldsSeen.get(resource)}
   }
 
   checkBootstrap(

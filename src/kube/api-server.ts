@@ -6,7 +6,7 @@ import {childController, onAbort, unlessAborted} from './abort.js'
 import {systemClock} from './clock.js'
 import {Credentials, type Proof} from './credentials.js'
 import type {Endpoint} from './endpoint.js'
-import {ApiError, isApiError, NetworkError, parseStatus} from './errors.js'
+import {ApiError, isApiError, isConversionFailure, NetworkError, parseStatus} from './errors.js'
 import {type Dialer, dialDirectly} from './http/dial.js'
 import {type HttpResponse, NotProcessed, readBody} from './http/exchange.js'
 import {livenessFrom} from './http/http2-connection.js'
@@ -17,6 +17,8 @@ import {type Load, Throttle} from './throttle.js'
 import {parseWarnings, type RequestSubject, type WarningListener} from './warnings.js'
 
 export const DEFAULT_REQUEST_TIMEOUT_MS = 10_000
+/** An admission webhook may take 30 s, and only then does the server name it, or go on without it. */
+const DEFAULT_WRITE_TIMEOUT_MS = 35_000
 export const USER_AGENT = 'kubectl-capk'
 const STREAM_OPENING_TIMEOUT_MS = 30_000
 /** Each refusal has cost a limit's worth of work, which the other clusters would go without. */
@@ -28,7 +30,7 @@ export const LONGEST_RETRY_AFTER_MS = 60_000
 export interface ServerOptions extends Load {
   /** For messages: `the management cluster`. */
   readonly name: string
-  /** For each try of a request, from its turn to its last byte. 0 means none. */
+  /** For each try of a request, from its turn to its last byte. 0 means none. By default, writes get longer. */
   readonly timeoutMs?: number
   /** Refuses every request that could store something. */
   readonly readOnly?: boolean
@@ -65,12 +67,18 @@ export interface ApiRequest {
   readonly fence?: () => void
   /** For a POST that only asks, such as an access review. */
   readonly storesNothing?: boolean
+  /** The server may be waiting for a webhook, so a timeout does not show that it is silent. */
+  readonly awaitsWebhook?: boolean
 }
 
 export interface ApiResponse {
   readonly status: number
   readonly headers: IncomingHttpHeaders
   readonly text: string
+}
+
+function isWrite({method = 'GET', storesNothing}: ApiRequest): boolean {
+  return method !== 'GET' && !storesNothing
 }
 
 function retryAfterOf({status, headers}: HttpResponse): number | undefined {
@@ -127,8 +135,8 @@ export class ApiServer {
 
   /** The whole reply. Any status but 2xx and 304 is thrown as an `ApiError`. */
   async request(request: ApiRequest): Promise<ApiResponse> {
-    const {method = 'GET', query, storesNothing, doing} = request
-    if (this.options.readOnly && method !== 'GET' && !storesNothing && query?.dryRun !== 'All') {
+    const {query, doing} = request
+    if (this.options.readOnly && isWrite(request) && query?.dryRun !== 'All') {
       throw new Error(`A read-only client was asked to ${doing}.`)
     }
     // Making and aborting controllers is slow on Node 20, so a request gets one, which only a failure aborts.
@@ -138,7 +146,10 @@ export class ApiServer {
     )
     try {
       return await this.retrying(request, call.signal, (proof) =>
-        this.throttle.run(() => this.unlessSilent(() => this.exchange(request, proof, call)), call.signal),
+        this.throttle.run(
+          () => this.unlessSilent(request, () => this.exchange(request, proof, call)),
+          call.signal,
+        ),
       )
     } finally {
       for (const unlink of links) unlink()
@@ -208,6 +219,8 @@ export class ApiServer {
   ): number | undefined {
     if (error instanceof ApiError) {
       if (retry === false || error.retryAfterMs === undefined || retries >= MOST_RETRIES) return undefined
+      // A cache that cannot be filled without a dead webhook asks for patience too.
+      if (isConversionFailure(error)) return undefined
       if (error.kind === 'throttled') this.throttle.slowDown(error.retryAfterMs)
       return error.retryAfterMs
     }
@@ -218,7 +231,7 @@ export class ApiServer {
       : undefined
   }
 
-  private async unlessSilent<T>(work: () => Promise<T>): Promise<T> {
+  private async unlessSilent<T>({awaitsWebhook}: ApiRequest, work: () => Promise<T>): Promise<T> {
     const {silence} = this
     if (silence?.trying) throw silence.error
     if (silence) silence.trying = true
@@ -226,7 +239,12 @@ export class ApiServer {
     try {
       return await work()
     } catch (error) {
-      if (error instanceof NetworkError && error.fault === 'timeout' && this.heardAt < startedAt) {
+      if (
+        !awaitsWebhook &&
+        error instanceof NetworkError &&
+        error.fault === 'timeout' &&
+        this.heardAt < startedAt
+      ) {
         this.silence ??= {error, trying: false}
       }
       throw error
@@ -237,7 +255,8 @@ export class ApiServer {
 
   private async exchange(request: ApiRequest, proof: Proof, attempt: AbortController): Promise<ApiResponse> {
     request.fence?.()
-    const deadline = this.abortAfter(this.options.timeoutMs ?? DEFAULT_REQUEST_TIMEOUT_MS, attempt)
+    const usualMs = isWrite(request) ? DEFAULT_WRITE_TIMEOUT_MS : DEFAULT_REQUEST_TIMEOUT_MS
+    const deadline = this.abortAfter(this.options.timeoutMs ?? usualMs, attempt)
     const headers = this.endpoint.disableCompression
       ? request.headers
       : {'accept-encoding': 'gzip', ...request.headers}

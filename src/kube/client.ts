@@ -2,7 +2,7 @@ import type {Readable} from 'node:stream'
 import {Pods} from '../model/core.js'
 import type {MergePatch} from '../model/merge-patch.js'
 import {type AnyObject, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from '../model/object.js'
-import {apiVersionOf, qualifiedName, type Resource} from '../model/resource.js'
+import {apiVersionOf, type Resource} from '../model/resource.js'
 import {absent, present, type Seen} from '../model/seen.js'
 import {shaped, text} from '../model/shape.js'
 import {
@@ -13,18 +13,19 @@ import {
   type ServerOptions,
   USER_AGENT,
 } from './api-server.js'
+import {type Basis, type Call, describeCall, requestFor} from './call.js'
 import type {Endpoint} from './endpoint.js'
 import {ApiError, asUnknown, isApiError, NetworkError} from './errors.js'
 import {Holding} from './holding.js'
-import {resourcePath} from './paths.js'
+import {metadataOnly} from './paths.js'
+import {ReadVersions} from './read-versions.js'
 import {Rights} from './rights.js'
 import {Schemas} from './schemas.js'
 import {isWellFormed} from './shapes.js'
 import {watchFrames} from './watch-frames.js'
+import {WriteVersions} from './write-versions.js'
 
 const PAGE_SIZE = 500
-const metadataOnly = (kind: string): string =>
-  `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`
 
 export interface CallOptions {
   readonly signal?: AbortSignal
@@ -58,6 +59,10 @@ export interface WriteOptions extends CallOptions, Pick<ApiRequest, 'fence'> {
   readonly fieldManager?: string
 }
 
+export interface PatchOptions extends WriteOptions {
+  readonly basis?: Basis
+}
+
 export interface DeleteOptions extends WriteOptions {
   readonly uid?: string
   readonly propagation?: 'Foreground' | 'Background' | 'Orphan'
@@ -83,19 +88,7 @@ const isList = shaped(
   {metadata: shaped({}, {resourceVersion: text, continue: text})},
 )
 
-/** A request about a kind. `verb` is RBAC's, so that a refusal names the missing right. */
-export interface Call extends Omit<ApiRequest, 'path' | 'doing' | 'subject'> {
-  readonly verb: string
-  readonly key: Partial<ObjectKey>
-  readonly subresource?: string
-}
-
-function describeCall(resource: Resource, {verb, key: {namespace, name}, subresource}: Call): string {
-  const what = `${verb} ${qualifiedName(resource)}${subresource ? `/${subresource}` : ''}`
-  const within = resource.namespaced ? namespace : undefined
-  if (name !== undefined) return `${what} ${keyText({namespace: within, name})}`
-  return within ? `${what} in namespace ${within}` : what
-}
+export type {Basis, Call}
 
 function selectors({labelSelector, fieldSelector}: Scope): ApiRequest['query'] {
   return {labelSelector, fieldSelector}
@@ -106,11 +99,15 @@ export class Client {
   readonly server: ApiServer
   readonly schemas: Schemas
   readonly rights: Rights
+  private readonly readVersions: ReadVersions
+  private readonly writeVersions: WriteVersions
 
   constructor(endpoint: Endpoint, options: ServerOptions) {
     this.server = new ApiServer(endpoint, options)
     this.schemas = new Schemas(this.server)
     this.rights = new Rights(this.server)
+    this.readVersions = new ReadVersions(this.server, this.schemas)
+    this.writeVersions = new WriteVersions(this.server, this.schemas, this.readVersions)
   }
 
   /** The object, or nothing if the server says that it does not exist. */
@@ -141,6 +138,22 @@ export class Client {
       if (!isApiError(error, 'gone')) throw error
       return this.listPages(resource, options, undefined)
     }
+  }
+
+  /** The resourceVersion that a list would have now. */
+  async latestResourceVersion(resource: Resource, options: Scope & CallOptions): Promise<string> {
+    const {namespace, signal, retry} = options
+    const text = await this.call(resource, {
+      verb: 'list',
+      key: {namespace},
+      query: {limit: 1, ...selectors(options)},
+      headers: {accept: metadataOnly('PartialObjectMetadataList')},
+      signal,
+      retry,
+    })
+    const page = parseReply<ListReply>(this.server, text)
+    if (!isList(page)) throw this.malformed('a list')
+    return page.metadata?.resourceVersion ?? ''
   }
 
   /** Resolves once the server has accepted the watch. An ERROR event is thrown as an `ApiError`. */
@@ -190,10 +203,10 @@ export class Client {
     resource: Resource<T>,
     key: ObjectKey,
     patch: MergePatch,
-    options: WriteOptions = {},
+    options: PatchOptions = {},
   ): Promise<T> {
     const call = this.write(resource, patch, 'application/merge-patch+json', options)
-    return this.callForObject(resource, {...call, verb: 'patch', method: 'PATCH', key})
+    return this.callForObject(resource, {...call, verb: 'patch', method: 'PATCH', key, basis: options.basis})
   }
 
   /** Says whether the object was still there. */
@@ -256,18 +269,14 @@ export class Client {
     call: Call,
     perform: (request: ApiRequest) => Promise<Reply>,
   ): Promise<[reply: Reply, version: string]> {
-    const version = await this.schemas.version(resource)
-    const path = resourcePath(resource, version, call.key, call.subresource)
     try {
-      return [
-        await perform({
-          ...call,
-          path,
-          doing: describeCall(resource, call),
-          subject: {resource, key: call.key},
-        }),
-        version,
-      ]
+      if ((call.method ?? 'GET') === 'GET') {
+        return await this.readVersions.read(resource, (version, awaitsWebhook) =>
+          perform({...requestFor(resource, version, call), awaitsWebhook}),
+        )
+      }
+      const version = await this.writeVersions.admit(resource, call)
+      return [await perform(requestFor(resource, version, call)), version]
     } catch (error) {
       if (isApiError(error, 'unknown-path')) {
         this.schemas.forget(resource)
@@ -296,6 +305,7 @@ export class Client {
   }
 
   private async withType(resource: Resource, body: KubeObject): Promise<KubeObject> {
+    await this.schemas.recheck(resource)
     return {
       apiVersion: apiVersionOf(resource.group, await this.schemas.version(resource)),
       kind: resource.kind,
@@ -364,6 +374,7 @@ export class Client {
           continue
         }
         const decoded = this.decode(resource, version, object)
+        if (type === 'DELETED') this.writeVersions.forget(resource, object.metadata)
         holding?.addEvent(type, keyText(object.metadata), size)
         yield {type, resourceVersion, object: decoded}
       }
@@ -382,6 +393,7 @@ export class Client {
       throw this.malformed(`a ${resource.kind}`)
     // Items of built-in lists, and metadata-only objects, do not say what they are.
     const type = {apiVersion: apiVersionOf(resource.group, version), kind: resource.kind}
+    if (!this.server.options.readOnly) this.writeVersions.note(resource, type.apiVersion, wire)
     try {
       return Object.assign(resource.decode?.(wire) ?? (wire as KubeObject as T), type)
     } catch {

@@ -1,12 +1,15 @@
+import {createPrivateKey, X509Certificate} from 'node:crypto'
+import {statSync} from 'node:fs'
 import type {OutgoingHttpHeaders} from 'node:http'
 import {Sensitive} from '../model/sensitive.js'
-import type {ClientCertificate, Endpoint, Impersonation, IssuedCredential} from './endpoint.js'
+import type {ClientCertificate, Endpoint, Identity, Impersonation, IssuedCredential} from './endpoint.js'
 import {KubeconfigError} from './errors.js'
 import {runExecPlugin} from './exec-plugin.js'
 import {readTextFile, Unusable} from './kubeconfig/files.js'
 import {Login} from './logins.js'
 
-const TOKEN_FILE_REREAD_MS = 60_000
+const FILE_REREAD_MS = 60_000
+const EXPIRED_REREAD_MS = 1000
 
 /** Who we are, for one request. */
 export interface Proof {
@@ -17,7 +20,7 @@ export interface Proof {
 
 /** As in kubectl, the token from before stands in while the file is missing or empty, as in mid-rotation. */
 function readTokenFile(path: string, before: Sensitive | undefined): IssuedCredential {
-  const expiresAt = Date.now() + TOKEN_FILE_REREAD_MS
+  const expiresAt = Date.now() + FILE_REREAD_MS
   try {
     const token = readTextFile(path).trim()
     if (token === '') throw new Unusable('is empty')
@@ -28,6 +31,29 @@ function readTokenFile(path: string, before: Sensitive | undefined): IssuedCrede
     const next = error.next ?? 'Check tokenFile in the kubeconfig.'
     throw new KubeconfigError('bad-kubeconfig', `The token file ${path} ${error.message}.`, next)
   }
+}
+
+/** The pair from before stands in while the files are missing or do not match, as in mid-rotation. */
+function readCertificateFiles(
+  files: NonNullable<Identity['certificateFiles']>,
+  before: ClientCertificate,
+): IssuedCredential {
+  const now = Date.now()
+  try {
+    // A pipe can be read only once.
+    const reread = (path?: string): Buffer | undefined =>
+      path && statSync(path).isFile() ? Buffer.from(readTextFile(path)) : undefined
+    const cert = reread(files.cert) ?? before.cert
+    const key = reread(files.key) ?? before.key.revealBytes()
+    const leaf = new X509Certificate(cert)
+    if (leaf.checkPrivateKey(createPrivateKey(key))) {
+      const leftMs = Math.max(Date.parse(leaf.validTo) - now, EXPIRED_REREAD_MS)
+      return {certificate: {cert, key: Sensitive.of(key)}, expiresAt: now + Math.min(leftMs, FILE_REREAD_MS)}
+    }
+  } catch {
+    // If the pair from before is no good either, the handshake says so.
+  }
+  return {certificate: before, expiresAt: now + EXPIRED_REREAD_MS}
 }
 
 /** Go reads a header's bytes as UTF-8; Node writes one byte for each character. */
@@ -62,6 +88,7 @@ function impersonationHeaders(as: Impersonation | undefined): OutgoingHttpHeader
 export class Credentials {
   private readonly login?: Login
   private issued?: IssuedCredential
+  private certificate?: ClientCertificate
   private current?: Proof
   private fetching?: Promise<Proof>
 
@@ -72,6 +99,7 @@ export class Credentials {
     const {tokenFile, token, basic, certificate, exec, oidc} = endpoint.identity
     // As in kubectl, a plugin runs only where nothing else is given.
     const settings = tokenFile || token || basic ? undefined : (oidc ?? (certificate ? undefined : exec))
+    this.certificate = certificate
     this.login = settings && Login.for(settings)
   }
 
@@ -85,7 +113,8 @@ export class Credentials {
 
   /** Says whether asking again could give a better proof than the one that was rejected. */
   reject(proof: Proof): boolean {
-    const isRenewable = Boolean(this.login || this.endpoint.identity.tokenFile)
+    const {tokenFile, certificateFiles} = this.endpoint.identity
+    const isRenewable = Boolean(this.login || tokenFile || certificateFiles)
     if (isRenewable && this.current === proof) {
       this.current = undefined
       this.login?.forget(this.issued)
@@ -108,7 +137,13 @@ export class Credentials {
   private async fetch(): Promise<Proof> {
     const {identity, impersonation} = this.endpoint
     this.issued = await this.issue()
-    const {token = identity.token, certificate = identity.certificate, expiresAt} = this.issued ?? {}
+    const onDisk =
+      identity.certificateFiles &&
+      this.certificate &&
+      readCertificateFiles(identity.certificateFiles, this.certificate)
+    this.certificate = onDisk?.certificate ?? this.certificate
+    const {token = identity.token, certificate = this.certificate} = this.issued ?? {}
+    const expiresAt = Math.min(this.issued?.expiresAt ?? Infinity, onDisk?.expiresAt ?? Infinity)
     const headers = impersonationHeaders(impersonation)
     if (token) headers.authorization = `Bearer ${headerValue(token.revealText(), 'The token')}`
     else if (identity.basic) headers.authorization = `Basic ${identity.basic.revealBase64()}`

@@ -92,6 +92,12 @@ export function apiPath(group: string, version: string): string {
   return `${group ? `/apis/${encodeURIComponent(group)}` : '/api'}/${encodeURIComponent(version)}`
 }
 
+/** A kind in its preferred version, for a reader that can make do with any of its versions. */
+export function inAnyVersion(kind: ServedResource, served: readonly ServedResource[]): ServedResource {
+  const editions = served.filter(({group, plural}) => group === kind.group && plural === kind.plural)
+  return {...kind, fallbackVersions: editions.map(({versions}) => versions[0])}
+}
+
 function fromAggregated({items}: AggregatedDiscovery): GroupVersion[] {
   return (items ?? []).flatMap(({metadata: {name: group = ''} = {}, versions = []}) =>
     versions.map(({version, freshness, resources = []}) => ({

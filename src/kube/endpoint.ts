@@ -40,6 +40,8 @@ export interface Identity {
   /** `user:password`. */
   readonly basic?: Sensitive
   readonly certificate?: ClientCertificate
+  /** Where `certificate` was read from, unless it was given inline. */
+  readonly certificateFiles?: {readonly cert: string; readonly key?: string}
   readonly exec?: ExecPlugin
   readonly oidc?: OidcLogin
 }

@@ -1,3 +1,4 @@
+import {CLUSTER_API_GROUP} from '../model/cluster-api.js'
 import {explain, Failure, sentence} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
 import {maskText} from '../model/secret-text.js'
@@ -77,6 +78,21 @@ const NEXT_STEP: Partial<Record<ApiErrorKind, string>> = {
   forbidden: 'Ask for that right, or use credentials that have it.',
 }
 
+const FAILED_CONVERSION = /conversion webhook for ([^\s/]{1,253})\//
+
+/** Who serves the webhooks of an API group. */
+export function controllerOf(group: string): string {
+  return group === CLUSTER_API_GROUP ? "Cluster API's core controller" : `The controller of ${group}`
+}
+
+function webhookAdvice({message = ''}: Status): string | undefined {
+  const [, group] = FAILED_CONVERSION.exec(message) ?? []
+  if (group) return `${controllerOf(group)} is down, or the API server cannot reach it. Check its pod.`
+  return message.includes('failed calling webhook')
+    ? 'The controller that serves this webhook is down, or the API server cannot reach it. Check its pod.'
+    : undefined
+}
+
 /** Far more than a person reads. The whole message stays in `status`. */
 const LONGEST_MESSAGE = 8192
 
@@ -99,13 +115,17 @@ export class ApiError extends Failure {
           : status.message?.slice(0, LONGEST_MESSAGE) || `HTTP ${code}`
     // RBAC's own sentence starts by repeating the object.
     const brief = cause.replace(/^.*? is forbidden: (?=User )/, 'forbidden: ')
-    super(sentence(`Cannot ${doing} on ${cluster}: ${brief}`), NEXT_STEP[kind])
+    super(sentence(`Cannot ${doing} on ${cluster}: ${brief}`), webhookAdvice(status) ?? NEXT_STEP[kind])
     this.kind = kind
   }
 }
 
 export function isApiError(error: unknown, ...kinds: ApiErrorKind[]): error is ApiError {
   return error instanceof ApiError && kinds.includes(error.kind)
+}
+
+export function isConversionFailure(error: unknown): boolean {
+  return error instanceof ApiError && FAILED_CONVERSION.test(error.status.message ?? '')
 }
 
 const LONGEST_QUOTE = 300

@@ -26,6 +26,11 @@ export function resourcePath(
   return [apiPath(resource.group, version), ...parts.map(segment)].join('/')
 }
 
+/** The `Accept` header that asks for metadata alone. */
+export function metadataOnly(kind: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): string {
+  return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`
+}
+
 /** Keeps a value from adding terms to a field selector. */
 export function fieldEquals(field: string, value: string): string {
   return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`

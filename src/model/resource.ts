@@ -5,6 +5,8 @@ export interface Resource<T extends KubeObject = KubeObject> {
   readonly group: string
   /** The versions we understand, best first. With several, the installed CRD's storage version is used. */
   readonly versions: readonly [string, ...string[]]
+  /** Others that will do for reading, while a conversion webhook is down. */
+  readonly fallbackVersions?: readonly string[]
   readonly kind: string
   readonly plural: string
   readonly namespaced: boolean

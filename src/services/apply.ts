@@ -7,6 +7,7 @@ import type {Report} from '../apply/report.js'
 import {ServerWarnings} from '../apply/server-warnings.js'
 import type {ControllerOptions, Counts} from '../apply/watching/controller.js'
 import {Client} from '../kube/client.js'
+import {inAnyVersion} from '../kube/discovery.js'
 import {BadInput} from '../model/failure.js'
 import {parseObjectArguments} from './arguments.js'
 import {type ConnectionRequest, connectionText, resolveConnection} from './connection.js'
@@ -99,7 +100,7 @@ class Session {
     const {resources} = await this.client.schemas.discovery.catalog()
     const [owner] = parseObjectArguments([word], resources, '`kubectl api-resources` lists the types.')
     if (!owner?.name) throw new BadInput(`--owner ${word} names no object.`, 'Write it as TYPE/NAME.')
-    return {resource: owner.type, name: owner.name}
+    return {resource: inAnyVersion(owner.type, resources), name: owner.name}
   }
 
   private tellOnce(text: string, isWarning: boolean): void {

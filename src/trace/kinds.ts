@@ -1,6 +1,6 @@
 import {createHmac, randomBytes} from 'node:crypto'
 import type {Client} from '../kube/client.js'
-import type {ServedResource} from '../kube/discovery.js'
+import {inAnyVersion, type ServedResource} from '../kube/discovery.js'
 import {NotServed} from '../kube/errors.js'
 import {CustomResourceDefinitions} from '../model/core.js'
 import {Failure} from '../model/failure.js'
@@ -23,7 +23,10 @@ export function kindOf(wanted: Pick<Resource, 'group' | 'plural'> & {versions?: 
       const [best, ...others] = (wanted.versions ?? []).filter((version) =>
         matches.some(({versions}) => versions[0] === version),
       )
-      return matches[0] && best ? {...matches[0], versions: [best, ...others]} : matches[0]
+      const [preferred] = matches
+      return (
+        preferred && (best ? {...preferred, versions: [best, ...others]} : inAnyVersion(preferred, served))
+      )
     },
   }
 }
@@ -51,10 +54,18 @@ export function markingMask(): Mask {
 
 /** Reads objects whole, managed fields included, but masks them before anything else sees them. */
 export function masked(
-  {group, versions, kind, plural, namespaced}: Resource,
+  {group, versions, fallbackVersions, kind, plural, namespaced}: Resource,
   mask: Mask,
 ): Resource<AnyObject> {
-  return {group, versions, kind, plural, namespaced, decode: (wire) => maskSecrets({...wire, kind}, mask)}
+  return {
+    group,
+    versions,
+    fallbackVersions,
+    kind,
+    plural,
+    namespaced,
+    decode: (wire) => maskSecrets({...wire, kind}, mask),
+  }
 }
 
 /** Tells one edition of a kind's CRD from the next: `removed`, or nothing where it cannot be read. */

@@ -1,7 +1,7 @@
 import {childController} from '../kube/abort.js'
 import type {Client, ListOptions, WatchEvent} from '../kube/client.js'
 import {type Clock, jittered, systemClock} from '../kube/clock.js'
-import {ApiError, isApiError, NetworkError, NotServed} from '../kube/errors.js'
+import {ApiError, isApiError, isConversionFailure, NetworkError, NotServed} from '../kube/errors.js'
 import {Failure} from '../model/failure.js'
 import type {KubeObject} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
@@ -23,6 +23,8 @@ export interface ListWatchOptions extends Omit<ListOptions, 'retry'> {
   /** How long to ask the server to keep a watch. By default 5 to 10 minutes, at random. */
   readonly watchSeconds?: number
   readonly clock?: Clock
+  /** Lists again once a server that was silent or away is back, since it may have been restored meanwhile. */
+  readonly relistsAfterOutage?: boolean
 }
 
 /** A step in the life of a list-watch. Each of those with a `retryInMs` is followed by that pause. */
@@ -62,7 +64,8 @@ class ListWatch<T extends KubeObject> {
   private readonly backoff = new Backoff()
   private readonly clock: Clock
   private readonly syncPeriodMs: number
-  private hasListed = false
+  /** The kind's storage version at the last list. */
+  private listedVersion?: string
   private doubtsLeft = 0
 
   constructor(
@@ -75,11 +78,9 @@ class ListWatch<T extends KubeObject> {
   }
 
   async *list(): Step<T> {
-    // An edit to a CRD ends its watches, so this is when its version or its status fields may be new.
-    if (this.hasListed) this.client.schemas.forget(this.resource)
     try {
+      this.listedVersion = await this.storageVersion()
       const {items, resourceVersion} = await this.client.list(this.resource, {...this.options, retry: false})
-      this.hasListed = true
       yield {type: 'synced', objects: items, resourceVersion}
       return {is: 'watching', from: resourceVersion}
     } catch (thrown) {
@@ -109,6 +110,12 @@ class ListWatch<T extends KubeObject> {
         retry: false,
       } as const
       const events = await this.client.watch(this.resource, options)
+      const breach = isResumed ? await this.breachSince(from, connection.signal) : undefined
+      if (breach) {
+        connection.abort()
+        yield {type: 'relisting', error: breach}
+        return LISTING
+      }
       openedAt = this.clock.now().getTime()
       this.doubtsLeft = REFUSALS_DOUBTED
       yield {type: 'watching', resourceVersion}
@@ -122,7 +129,9 @@ class ListWatch<T extends KubeObject> {
       connection.abort()
     }
 
-    const resume: State = {is: 'resuming', from: resourceVersion}
+    const wasAway = error instanceof NetworkError && (openedAt === undefined || error.fault === 'timeout')
+    const resume: State =
+      wasAway && this.options.relistsAfterOutage ? LISTING : {is: 'resuming', from: resourceVersion}
     if (openedAt !== undefined) {
       const ageMs = this.clock.now().getTime() - openedAt
       yield {
@@ -137,12 +146,34 @@ class ListWatch<T extends KubeObject> {
     }
     // A server that says "too old" is back, and the outage before it is no reason to stay away for long.
     if (isResumed && isApiError(error, 'gone')) this.backoff.reset()
-    // Some aggregated APIs list but cannot watch.
-    const cannotWatch = error instanceof ApiError && (error.kind === 'forbidden' || error.code === 405)
+    // Some aggregated APIs list but cannot watch. So does a kind whose webhook is down and needed in another namespace.
+    const cannotWatch =
+      isConversionFailure(error) ||
+      (error instanceof ApiError && (error.kind === 'forbidden' || error.code === 405))
     yield* this.pause(cannotWatch ? 'polling' : 'backoff', error)
     if (error && isResumable(error)) return resume
     if (!cannotWatch && !this.options.signal.aborted) yield {type: 'relisting', error}
     return LISTING
+  }
+
+  /** An edit to a CRD ends its watches, so their end is when its version or its status fields may be new. */
+  private async storageVersion(): Promise<string> {
+    await this.client.schemas.recheck(this.resource)
+    return this.client.schemas.version(this.resource)
+  }
+
+  /** Why a watch cannot go on from where the last one ended, although the server has accepted it. */
+  private async breachSince(from: string, signal: AbortSignal): Promise<Failure | undefined> {
+    const version = await this.storageVersion()
+    if (version !== this.listedVersion) return new Failure(`it is now stored as ${version}`)
+    const latest = await this.client.latestResourceVersion(this.resource, {
+      ...this.options,
+      signal,
+      retry: false,
+    })
+    // A watch from the future is silent, and nothing but the order of the numbers gives that away.
+    const isRewound = /^\d+$/.test(from) && /^\d+$/.test(latest) && BigInt(latest) < BigInt(from)
+    return isRewound ? new Failure("the server's history went back, as after a restore of etcd") : undefined
   }
 
   /** Being stopped is no failure of the cluster, and neither is a bug. */
@@ -167,7 +198,8 @@ class ListWatch<T extends KubeObject> {
 
 /** Whether the last resourceVersion is still a good place to go on from. */
 function isResumable(error: Failure): boolean {
-  return error instanceof NetworkError ? error.fault !== 'malformed' : isApiError(error, 'throttled')
+  if (error instanceof NetworkError) return error.fault !== 'malformed'
+  return isApiError(error, 'throttled') && !isConversionFailure(error)
 }
 
 function endedBy(error: Failure | undefined): Extract<Transition, {type: 'ended'}>['by'] {

@@ -1,5 +1,5 @@
 import {type KubeObject, keyText, type ObjectKey} from '../model/object.js'
-import {type Change, isSameVersion, Store} from './store.js'
+import {type Change, isSameRevision, Store} from './store.js'
 
 /** A watch that has not reached a reply by then is believed again, so that no name can stay frozen. */
 const LONGEST_LEAD_MS = 30_000
@@ -41,7 +41,7 @@ export class Mirror<T extends KubeObject> {
       crossing.isAmbiguous ||= isDeletion
     }
     const stored = this.store.get(metadata)
-    const isEcho = !isDeletion && isSameVersion(stored, object)
+    const isEcho = !isDeletion && isSameRevision(stored, object)
     const endsStored = isDeletion && (!stored || stored.metadata.uid === metadata.uid)
     const isBehind = performance.now() < (this.ahead.get(id) ?? -Infinity) + LONGEST_LEAD_MS
     if (isBehind && !isEcho && !endsStored) return
@@ -61,8 +61,8 @@ export class Mirror<T extends KubeObject> {
     try {
       const reply = await request()
       const version = reply?.metadata.resourceVersion
-      if (isSameVersion(this.store.get(key), reply)) {
-        // The same version, but perhaps with more than its metadata.
+      if (isSameRevision(this.store.get(key), reply)) {
+        // The same version, but perhaps with more than its metadata, or through another version of the API.
         this.store.set(key, reply)
       } else if (!crossing.versions.has(version) && !crossing.isAmbiguous) {
         this.ahead.set(id, performance.now())

@@ -1,7 +1,7 @@
 import {onAbort} from '../kube/abort.js'
 import type {Client} from '../kube/client.js'
 import {systemClock} from '../kube/clock.js'
-import {ApiError, asUnknown} from '../kube/errors.js'
+import {ApiError, asUnknown, isConversionFailure} from '../kube/errors.js'
 import {type KubeObject, keyText, type ObjectKey} from '../model/object.js'
 import type {Query} from '../model/reader.js'
 import {qualifiedName, type Resource} from '../model/resource.js'
@@ -163,7 +163,11 @@ export class Source<T extends KubeObject> {
 
   private async follow(answered: () => void): Promise<void> {
     const metadataOnly = this.options.metadataOnly ?? this.resource.isWhole !== undefined
-    for await (const event of listWatch(this.client, this.resource, {...this.options, metadataOnly})) {
+    for await (const event of listWatch(this.client, this.resource, {
+      ...this.options,
+      metadataOnly,
+      relistsAfterOutage: true,
+    })) {
       const before = this.mode
       this.take(event)
       if (this.mode === before) continue
@@ -229,9 +233,11 @@ export class Source<T extends KubeObject> {
       return
     }
     const {type, error} = transition
-    if (!error || this.isPassing(error)) return
-    this.enter(type === 'forbidden' ? 'by-name' : type === 'not-served' ? type : 'failing', asUnknown(error))
-    if (type === 'forbidden') this.pollByName()
+    // Without its webhook, a kind that is stored in two versions has no list, but each object can be read.
+    const isByName = type === 'forbidden' || isConversionFailure(error)
+    if (!error || (!isByName && this.isPassing(error))) return
+    this.enter(isByName ? 'by-name' : type === 'not-served' ? type : 'failing', asUnknown(error))
+    if (isByName) this.pollByName()
   }
 
   /** An expired version or a "try again shortly" makes the store a little old, not the cluster unknown. */

@@ -64,13 +64,14 @@ export class Store<T extends KubeObject> {
   }
 }
 
-export function isSameVersion(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
+/** The same stored state, though perhaps read through different versions of the API. */
+export function isSameRevision(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
   if (!a || !b) return a === b
-  return (
-    a.metadata.resourceVersion === b.metadata.resourceVersion &&
-    a.metadata.uid === b.metadata.uid &&
-    a.apiVersion === b.apiVersion
-  )
+  return a.metadata.resourceVersion === b.metadata.resourceVersion && a.metadata.uid === b.metadata.uid
+}
+
+export function isSameVersion(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
+  return isSameRevision(a, b) && a?.apiVersion === b?.apiVersion
 }
 
 function file(filing: Filing, values: readonly (string | undefined)[], id: string): void {

@@ -56,6 +56,14 @@ function certificateOf(user: Fields): ClientCertificate | undefined {
   return cert && key && {cert, key: Sensitive.of(key)}
 }
 
+function certificateFilesOf(user: Fields): Identity['certificateFiles'] {
+  const [cert, key] = ['client-certificate', 'client-key'].map((name) => {
+    const file = user.text(name)
+    return file ? resolve(user.home.folder, file) : undefined
+  })
+  return cert ? {cert, key} : undefined
+}
+
 function execOf(exec: Fields, cluster: Fields): ExecPlugin {
   const command = exec.text('command')
   const apiVersion = exec.text('apiVersion')
@@ -133,6 +141,7 @@ function identityOf(user: Fields, cluster: Fields): Identity {
     tokenFile: tokenFile && resolve(user.home.folder, tokenFile),
     basic: sensitive(username && `${username}:${user.text('password') ?? ''}`),
     certificate: certificateOf(user),
+    certificateFiles: certificateFilesOf(user),
     exec: user.has('exec') ? execOf(user.child('exec'), cluster) : undefined,
     oidc: user.has('auth-provider') ? oidcOf(user.child('auth-provider')) : undefined,
   }
