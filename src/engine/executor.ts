@@ -252,5 +252,7 @@ function outcomeOf(action: Action, error: Failure): Outcome {
       message: `Pod ${keyText(action.key)} cannot be evicted yet: ${cause}`,
     }
   }
-  return {is: 'failed', action, reason: 'WriteFailed', message: explain(error)}
+  const isFinal =
+    isApiError(error, 'invalid') && error.status.details?.causes?.some(({field}) => field === 'metadata.name')
+  return {is: 'failed', action, reason: 'WriteFailed', message: explain(error), isFinal}
 }

@@ -43,7 +43,7 @@ function verdictOf(next: Next, undone: readonly Outcome[]): Verdict {
   if (!worst || !('reason' in worst)) return next
   const {is, reason, action: on} = worst
   const message = sentence(worst.message)
-  if (is !== 'blocked') return {is, reason, message, on, recheckMs: worst.recheckMs}
+  if (is !== 'blocked') return {is, reason, message, on, recheckMs: worst.recheckMs, isFinal: worst.isFinal}
   return waiting(reason, message, {on, recheckMs: next.recheckMs ?? BLOCKED_RECHECK_MS})
 }
 

@@ -74,6 +74,8 @@ export type Outcome = {readonly action: Action} & (
       readonly message: string
       /** For a refusal whose cause can pass. */
       readonly recheckMs?: number
+      /** A failure that trying again cannot mend. */
+      readonly isFinal?: boolean
     }
 )
 
