@@ -20,6 +20,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, delete]
+  # To see that a VM which has no recorded location went with its namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # User data.
   - apiGroups: [""]
     resources: [secrets]
