@@ -463,7 +463,7 @@ describe('a machine that is deleted after its Cluster', () => {
   it('loses its user data and its VM, and then its finalizer', async () => {
     const team = await orphan()
     const writes = markWrites()
-    expect(await team.reconcile([`kubevirtmachine/${team.name}`])).toMatchObject({
+    expect(await team.reconcile([`kubevirtmachine/${team.name}`, '--allow-disruption'])).toMatchObject({
       code: 0,
       items: [{reason: 'Deleted'}],
     })
