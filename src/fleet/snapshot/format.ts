@@ -19,6 +19,8 @@ export type Kind = Pick<Resource, 'group' | 'versions' | 'kind' | 'plural' | 'na
 export interface SavedCluster {
   readonly ref: ClusterRef
   readonly folder: string
+  /** How many its folder holds. */
+  readonly objects: number
   /** The reads that found nothing, and the lists that were read whole. The files answer all others. */
   readonly complete: readonly string[]
   /** By read. */
@@ -91,7 +93,7 @@ const INDEX = shaped({
   ),
   clusters: listOf(
     shaped(
-      {ref: REF, folder: text, complete: listOf(text), unread: mapOf(FAILED)},
+      {ref: REF, folder: text, objects: number, complete: listOf(text), unread: mapOf(FAILED)},
       {
         namespaces: mapOf(either(text, FAILED)),
         probe: shaped({status: text, message: text}),

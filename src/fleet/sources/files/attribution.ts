@@ -5,6 +5,7 @@ import {CAPK_GROUP, MACHINE_NAME_LABEL, MACHINE_NAMESPACE_LABEL} from '../../../
 import {CLUSTER_API_GROUP, CLUSTER_LABEL} from '../../../model/cluster-api.js'
 import {type ClusterRole, clusterText, MANAGEMENT} from '../../../model/cluster-ref.js'
 import {textAt} from '../../../model/fields.js'
+import {recordedServiceLocation, recordedVmLocation} from '../../../model/location.js'
 import {groupOf, keyText, type ObjectKey} from '../../../model/object.js'
 import {append, byKind} from './cluster-files.js'
 import type {Dumped} from './documents.js'
@@ -80,6 +81,8 @@ class Claims {
     const all = (kind: string, group: string): readonly Dumped[] => kinds.get(`${kind}.${group}`) ?? []
     const secrets = new Map<string, string>()
     const infraOf = (object: Dumped): string | undefined => {
+      const recorded = recordedVmLocation(object) ?? recordedServiceLocation(object)
+      if (recorded) return clusterText(recorded.infra)
       const [name, namespace] = ['name', 'namespace'].map((key) =>
         textAt(object, 'spec', 'infraClusterSecretRef', key),
       )

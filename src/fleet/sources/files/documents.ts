@@ -1,8 +1,8 @@
+import yaml from 'js-yaml'
 import {ExcessiveJson, parseJson} from '../../../model/json.js'
 import {type AnyObject, isRecord} from '../../../model/object.js'
 import {decodeText, lineBreaksIn, NotText} from '../../../model/text.js'
-import {readAsKubectl} from '../../../model/yaml/kubectl.js'
-import {UnreadableYaml} from '../../../model/yaml/load.js'
+import {loadYaml, UnreadableYaml} from '../../../model/yaml/load.js'
 import {splitYaml} from '../../../model/yaml/split.js'
 import type {Subject} from './layout.js'
 
@@ -77,10 +77,12 @@ function valuesOf(document: string): unknown[] {
   const json = asJson(document)
   if (json !== undefined) return [json]
   let left = 2 ** 20 + MOST_EXPANSION * document.length
-  return readAsKubectl(document, (bytes) => {
+  const spend = (bytes: number): void => {
     left -= bytes
     if (left < 0) throw new UnreadableYaml('its aliases expand too far')
-  })
+  }
+  // Not kubectl's schema: every tool writes a boolean as true or false, but not every one quotes `y` or `on`.
+  return loadYaml(document, {schema: yaml.CORE_SCHEMA, spend})
 }
 
 export function contentsOf(values: readonly unknown[], implied?: Subject['type']): Contents {

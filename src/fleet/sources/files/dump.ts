@@ -4,7 +4,7 @@ import {textAt} from '../../../model/fields.js'
 import {parseJson} from '../../../model/json.js'
 import {isRecord} from '../../../model/object.js'
 import {decodeText} from '../../../model/text.js'
-import {checkedIndex, INDEX_KIND, REPORT_FILE, type SnapshotIndex} from '../../snapshot/format.js'
+import {checkedIndex, INDEX_KIND, type SnapshotIndex} from '../../snapshot/format.js'
 import {type Contents, contentsOf, type Dumped, mayHoldObjects, parseFile} from './documents.js'
 import {bundleOf, failedKindOf, holdsNoObjects, holdsTime, jsonTwinOf, subjectOf} from './layout.js'
 import type {Budget} from './limits.js'
@@ -78,7 +78,7 @@ export function fileOf(path: string, {objects, listed, fault, lost}: Contents): 
   }
 }
 
-const brokenFile = (path: string, fault: string, kinds: readonly string[] = []): DumpFile =>
+export const brokenFile = (path: string, fault: string, kinds: readonly string[] = []): DumpFile =>
   fileOf(path, {...contentsOf([]), fault, lost: new Set(kinds)})
 
 /** A support bundle's note of what it could not read: a list of errors, or a map of them by namespace or by CRD. */
@@ -127,7 +127,7 @@ export async function readDump(
     root,
     {
       budget,
-      skips: (path) => holdsNoObjects(path) || hasTwin(path) || path.endsWith(`/${REPORT_FILE}`),
+      skips: (path) => holdsNoObjects(path) || hasTwin(path),
       wants: (path, start) =>
         path === root ||
         holdsTime(path) ||

@@ -3,10 +3,11 @@ import {BadInput} from '../../../model/failure.js'
 import {maskText} from '../../../model/masking.js'
 import type {Resource} from '../../../model/resource.js'
 import {type Unknown, unknown} from '../../../model/seen.js'
+import {counted} from '../../../model/text.js'
 import {listText, type SavedCluster, type SnapshotIndex} from '../../snapshot/format.js'
 import type {ObjectQuery} from '../../source.js'
 import {append} from './cluster-files.js'
-import type {Dump, DumpFile} from './dump.js'
+import {ANY, brokenFile, type Dump, type DumpFile} from './dump.js'
 
 export function entryOf<T>(map: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return map && Object.hasOwn(map, key) ? map[key] : undefined
@@ -64,6 +65,13 @@ export class Replay {
       // A fault of the archive itself bears on every cluster.
       for (const owner of cluster ? [cluster] : byFolder.values())
         append(this.files, owner, cluster ? file : {...file, objects: []})
+    }
+    for (const saved of index.clusters) {
+      const held = this.files.get(clusterText(saved.ref)) ?? []
+      const count = held.reduce((sum, {objects}) => sum + objects.length, 0)
+      if (count >= saved.objects || held.some(({lost}) => lost.length > 0)) continue
+      const fault = `it holds ${count} of the ${counted(saved.objects, 'object')} that were saved`
+      append(this.files, clusterText(saved.ref), brokenFile(`${folder}/${saved.folder}`, fault, [ANY]))
     }
   }
 

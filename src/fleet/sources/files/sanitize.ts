@@ -73,7 +73,6 @@ export class Malformed extends Error {}
 
 /** Without its nulls, which Kubernetes takes for missing fields. What has none is given back as it is. */
 export function sanitized(value: unknown, isChecked = true): unknown {
-  if (typeof value === 'bigint') return Number(value)
   if (typeof value !== 'object' || value === null) return value
   if (Array.isArray(value)) {
     const items = value.map((item) => sanitized(item, isChecked))

@@ -51,7 +51,9 @@ function decoded(dumped: Dumped, resource: Resource, key: ObjectKey): KubeObject
   if (required && !wire[required]) wire = {...wire, [required]: {}}
   if (wire.metadata.namespace !== key.namespace) wire = {...wire, metadata: {...wire.metadata, ...key}}
   const special = DECODED.get(groupKind(resource))
-  const object = special?.decode?.(special === Secrets ? withData(wire) : wire)
+  const object = special?.decode?.(
+    special === Secrets && (wire.data || wire.stringData) ? withData(wire) : wire,
+  )
   return maskReports(object ? {apiVersion: wire.apiVersion, kind: wire.kind, ...object} : slim(wire))
 }
 
