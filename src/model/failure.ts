@@ -36,3 +36,8 @@ export function sentence(text: string): string {
   const trimmed = text.trim()
   return /[.!?]$/.test(trimmed) ? trimmed : `${trimmed}.`
 }
+
+/** `ENOENT: no such file or directory, open 'x'` without the parts that only a programmer wants. */
+export function systemReason(error: unknown): string {
+  return String(error instanceof Error ? error.message : error).replace(/^\w+: |, \w+( '.*')?$/gs, '')
+}

@@ -1,5 +1,5 @@
 import {closeSync, createReadStream, fchmodSync, fstatSync, openSync, writeFileSync} from 'node:fs'
-import {BadInput, Failure} from '../model/failure.js'
+import {BadInput, Failure, systemReason} from '../model/failure.js'
 import {ExcessiveJson, parseJson} from '../model/json.js'
 import {LineSplitter} from '../model/lines.js'
 import {isRecord} from '../model/object.js'
@@ -15,11 +15,6 @@ const LONGEST_LINE_BYTES = 64 * 1024 * 1024
 
 /** The first and the last line of a recording. */
 type Bound = {readonly type: 'START'; readonly time: string} | {readonly type: 'END'; readonly time: string}
-
-/** `ENOENT: no such file or directory, open 'x'` without the parts that only a programmer wants. */
-function systemReason(error: unknown): string {
-  return String(error instanceof Error ? error.message : error).replace(/^\w+: |, \w+( '.*')?$/gs, '')
-}
 
 /** Writes each line at once, so that a trace that is killed loses at most the last. */
 export class Recorder {
