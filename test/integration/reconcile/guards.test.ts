@@ -346,7 +346,11 @@ describe('an evicted VM', () => {
     const [instance] = await world.infra.apply(
       runningInstance(team.namespace, name, '127.0.1.1', {evacuationNodeName: 'host-1'}),
     )
-    const annotations = async () => (await world.management.read(machine)).metadata.annotations ?? {}
+    const annotations = async () => {
+      const {metadata} = await world.management.read(machine)
+      const {'capk.cluster.x-k8s.io/vm-location.v1': _, ...others} = metadata.annotations ?? {}
+      return others
+    }
     return {name, machine, instance, annotations}
   }
 
