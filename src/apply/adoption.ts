@@ -5,7 +5,8 @@ import {type AnyObject, isRecord, keyOf, type ManagedFieldsEntry} from '../model
 import {someOf} from '../model/text.js'
 import type {Context} from './context.js'
 import {appliedEntry, childrenOf, type FieldSet, itemMatcher, union} from './field-sets.js'
-import {PROVIDER_LABEL} from './input/load.js'
+import {PROVIDER_LABEL} from './input/manifest.js'
+import {CLUSTERCTL_LABEL} from './input/providers.js'
 import {jsonPatch} from './requests.js'
 import type {ResolvedManifest} from './targets.js'
 
@@ -20,7 +21,7 @@ const INSTALLERS = new Set([
   'kubectl-replace',
 ])
 /** `clusterctl move` finds a provider's CRDs by these, so they outlive an adoption. */
-const CLUSTERCTL_LABELS = ['clusterctl.cluster.x-k8s.io', PROVIDER_LABEL]
+const CLUSTERCTL_LABELS = [CLUSTERCTL_LABEL, PROVIDER_LABEL]
 const EDITABLE_METADATA = ['labels', 'annotations', 'finalizers', 'ownerReferences']
 const MOST_TRIES = 5
 

@@ -7,15 +7,18 @@ import type {AnyObject} from '../model/object.js'
 import {type Readiness, readinessOf} from '../model/readiness.js'
 import type {Resource} from '../model/resource.js'
 import {takeOver} from './adoption.js'
+import {PROVIDER_RECORD} from './clusterctl.js'
 import {concurrently} from './concurrency.js'
 import type {Context} from './context.js'
-import type {Inventory, Place} from './inventory.js'
+import type {Inventory} from './inventory.js'
 import {isWebhookConfiguration, type Removal, remove} from './pruning.js'
 import {refusalText} from './refusals.js'
 import {refusal, rehearse} from './rehearsal.js'
 import {serverSideApply} from './requests.js'
+import {RunLock} from './run-lock.js'
 import {isChange, isStopper, type Step} from './step.js'
-import {namespaceIdentity, type Verdict} from './verdict.js'
+import {asRefusal} from './survey.js'
+import {contextOf, namespaceIdentity, type Verdict} from './verdict.js'
 import {awaitReady} from './waiting.js'
 
 const ESTABLISHING_MS = 60_000
@@ -40,45 +43,72 @@ export class Execution {
   readonly removals: Removal[] = []
   readonly problems: string[] = []
 
+  private readonly lock: RunLock
+
   constructor(
     private readonly context: Context,
     private readonly verdict: Verdict,
-    private readonly inventory: Inventory,
-  ) {}
+    inventory: Inventory,
+    private readonly formerSets: readonly Inventory[],
+  ) {
+    this.lock = new RunLock(context, inventory)
+  }
 
   get hasFailed(): boolean {
     return this.problems.length > 0 || [...this.steps.values(), ...this.removals].some(isStopper)
   }
 
-  /** `retained` are places that stay on record although nothing is known to be left there. */
-  async run(retained: readonly Place[]): Promise<void> {
-    const {steps, removals, places} = this.verdict
-    const doomed = removals.filter(isChange)
+  /** Throws `Overtaken` if another run has written since the verdict. */
+  async run(): Promise<void> {
+    const {steps, removals, after, hasWrites} = this.verdict
+    const doomed = removals.filter((removal) => isChange(removal) || removal.isLeaving)
+    const webhooks = doomed.filter(({object}) => isWebhookConfiguration(object))
     const homeIdentity = namespaceIdentity(this.context.set.inventory.namespace)
     const home = steps.filter(({target, live}) => target.identity === homeIdentity && !live)
-    const others = steps.filter((step) => !home.includes(step))
-    const finalPlaces = [
-      ...retained,
-      ...steps.map(({target}) => target.place),
-      ...removals.filter((removal) => !isChange(removal)).map(({place}) => place),
-    ]
+    // clusterctl's record must not tell of a version before that is installed.
+    const records = steps.filter(({target}) => groupKindOf(target.object) === PROVIDER_RECORD)
+    const others = steps.filter((step) => !home.includes(step) && !records.includes(step))
     const phases = [
-      () => this.prune(doomed.filter(({object}) => isWebhookConfiguration(object))),
       () => this.applyStage(home),
-      () => this.record(places),
-      ...inStages(others, ({target}) => target.object).map((stage) => () => this.applyStage(stage)),
+      () => hasWrites && this.begin(webhooks),
+      ...[...inStages(others, ({target}) => target.object), records].map(
+        (stage) => () => this.applyStage(stage),
+      ),
       ...inStages(
-        doomed.filter(({object}) => !isWebhookConfiguration(object)),
+        doomed.filter((removal) => !webhooks.includes(removal)),
         ({object}) => object,
       )
         .reverse()
         .map((stage) => () => this.prune(stage)),
-      () => this.record(finalPlaces),
+      () => hasWrites && this.record(() => this.lock.release(after)),
     ]
-    for (const phase of phases) {
-      await phase()
-      if (this.hasFailed) return
+    try {
+      for (const phase of phases) {
+        await phase()
+        if (this.hasFailed) return
+      }
+    } finally {
+      await this.lock.abandon()
     }
+  }
+
+  /** Takes the lock and prunes the dropped webhooks, in the other order if one of them stands in the lock's way. */
+  private async begin(webhooks: readonly Removal[]): Promise<void> {
+    const {during, droppedWebhooks} = this.verdict
+    let pending = webhooks
+    await this.record(async () => {
+      try {
+        await this.lock.acquire(during)
+      } catch (error) {
+        if (droppedWebhooks.culprit(error, ConfigMaps)) await this.prune(pending)
+        pending = []
+        throw error
+      }
+    })
+    if (this.hasFailed) return
+    await this.prune(pending)
+    // The inventory now has their places and ids. One that may not be deleted is empty soon, and does no harm.
+    await Promise.all(this.formerSets.map((former) => former.delete().catch(asRefusal)))
   }
 
   private async applyStage(planned: readonly Step[]): Promise<void> {
@@ -87,7 +117,9 @@ export class Execution {
       planned,
       ({target}) => target.object,
       async (step) =>
-        step.unverified ? this.attempt(step, () => rehearse(context, step.target, step.live)) : step,
+        step.unverified
+          ? this.attempt(step, () => rehearse(contextOf(context, step.target), step.target, step.live))
+          : step,
     )
     if (verified.some(isStopper)) {
       this.note(verified.filter(isStopper))
@@ -122,8 +154,9 @@ export class Execution {
   }
 
   private async write(step: Step): Promise<Step> {
-    const {context} = this
     const {target, live} = step
+    const context = contextOf(this.context, target)
+    await this.lock.confirm()
     const options = {
       dryRun: false,
       force: context.forceConflicts || step.force === true,
@@ -156,27 +189,23 @@ export class Execution {
 
   private async prune(removals: readonly Removal[]): Promise<void> {
     if (removals.length > 0) this.context.progress('Pruning')
-    const attempts = removals.map((removal) =>
-      this.patiently(removal.resource, () => remove(this.context, {...removal, unverified: false})).catch(
-        (error): Removal => {
-          const cause = refusalText(expected(error, this.context), removal.object)
-          return {...removal, outcome: 'failed', message: `It cannot be pruned. ${cause}`}
-        },
-      ),
-    )
-    for (const removal of await Promise.all(attempts)) this.removals.push(removal)
+    const attempt = (removal: Removal): Promise<Removal> =>
+      this.patiently(removal.resource, async () => {
+        await this.lock.confirm()
+        return remove(this.context, {...removal, unverified: false})
+      }).catch((error): Removal => {
+        const cause = refusalText(expected(error, this.context), removal.object)
+        return {...removal, outcome: 'failed', message: `It cannot be pruned. ${cause}`}
+      })
+    for (const removal of await concurrently(removals, ({object}) => object, attempt))
+      this.removals.push(removal)
   }
 
-  private async record(places: readonly Place[]): Promise<void> {
+  private async record(write: () => Promise<void>): Promise<void> {
     try {
-      await this.patiently(ConfigMaps, () => this.inventory.record(places))
+      await this.patiently(ConfigMaps, write)
     } catch (error) {
-      const isRace = isApiError(error, 'conflict', 'already-exists')
-      this.problems.push(
-        isRace
-          ? 'Another run is applying this set. Try again when it has ended.'
-          : expected(error, this.context).message,
-      )
+      this.problems.push(expected(error, this.context).message)
     }
   }
 

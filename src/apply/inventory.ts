@@ -1,8 +1,10 @@
 import {createHash} from 'node:crypto'
+import type {WriteOptions} from '../kube/client.js'
 import {ConfigMaps} from '../model/core.js'
 import {BadInput, Exit, Failure} from '../model/failure.js'
 import {textAt} from '../model/fields.js'
-import {type KubeObject, keyText} from '../model/object.js'
+import type {MergePatch} from '../model/merge-patch.js'
+import {type AnyObject, type KubeObject, keyText} from '../model/object.js'
 import type {ApplySet, Context} from './context.js'
 
 const PREFIX = 'applyset.kubernetes.io'
@@ -11,6 +13,10 @@ const ID = `${PREFIX}/id`
 const TOOLING = `${PREFIX}/tooling`
 const KINDS = `${PREFIX}/contains-group-kinds`
 const NAMESPACES = `${PREFIX}/additional-namespaces`
+/** Followed by a set's id, on a Namespace that has another set's label. */
+export const SHARED_BY = 'shared.v1.capk.cluster.x-k8s.io/'
+/** `{"holder":…,"renewTime":…}`, on the inventory while a run writes. */
+const RUN = 'capk.cluster.x-k8s.io/run.v1'
 /** The version is the format's, not the plugin's, so that a new release rewrites nothing. */
 const OUR_TOOLING = 'kubectl-capk/v1'
 /** A provider's own ConfigMap usually has the bare name. */
@@ -43,8 +49,50 @@ export function nameSet(name: string, namespace: string): ApplySet {
   return {name, inventory, id: applySetId(inventory.name, namespace)}
 }
 
-export function memberSelector({id}: ApplySet): string {
-  return `${PART_OF}=${id}`
+export function memberSelector({id, formerIds = []}: ApplySet): string {
+  return formerIds.length > 0 ? `${PART_OF} in (${[id, ...formerIds].join()})` : `${PART_OF}=${id}`
+}
+
+export function hasSetLabel({id, formerIds = []}: ApplySet, {metadata}: KubeObject): boolean {
+  return [id, ...formerIds].includes(metadata.labels?.[PART_OF] ?? '')
+}
+
+export function sharingLabel({id}: ApplySet): string {
+  return SHARED_BY + id
+}
+
+/** The names of the sets whose inventories are among the ConfigMaps. */
+export function setsAmong(maps: readonly KubeObject[]): string[] {
+  return maps
+    .filter(
+      ({metadata: {name, namespace = '', labels, annotations}}) =>
+        name.startsWith(NAME_PREFIX) &&
+        annotations?.[TOOLING] === OUR_TOOLING &&
+        labels?.[ID] === applySetId(name, namespace),
+    )
+    .map(({metadata}) => metadata.name.slice(NAME_PREFIX.length))
+}
+
+function setText({metadata}: KubeObject): string {
+  return `"${metadata.name.replace(NAME_PREFIX, '')}" of namespace ${metadata.namespace}`
+}
+
+/** Where the cluster's other sets, kubectl's among them, may have members. */
+export async function listOtherSets({
+  client,
+  set,
+  signal,
+}: Context): Promise<{text: string; namespaces: string[]; kinds: string[]}[]> {
+  const labelSelector = `${ID},${ID} notin (${[set.id, ...(set.formerIds ?? [])].join()})`
+  const {items} = await client.list(ConfigMaps, {labelSelector, metadataOnly: true, signal})
+  return items.map((parent) => {
+    const {namespace = '', annotations = {}} = parent.metadata
+    return {
+      text: setText(parent),
+      namespaces: [namespace, ...(annotations[NAMESPACES]?.split(',') ?? [])],
+      kinds: annotations[KINDS]?.split(',') ?? [],
+    }
+  })
 }
 
 /** The name of the set with this id, as far as its inventory can be found. */
@@ -52,16 +100,23 @@ export async function describeSet({client, set, signal}: Context, id: string): P
   for (const namespace of [set.inventory.namespace, undefined]) {
     const options = {namespace, labelSelector: `${ID}=${id}`, metadataOnly: true, signal}
     const [parent] = (await client.list(ConfigMaps, options).catch(() => undefined))?.items ?? []
-    if (parent)
-      return `"${parent.metadata.name.replace(NAME_PREFIX, '')}" of namespace ${parent.metadata.namespace}`
+    if (parent) return setText(parent)
   }
   return id
 }
 
 const sorted = (texts: Iterable<string>): string[] => [...new Set(texts)].sort()
 
+export interface Contents {
+  readonly places: readonly Place[]
+  readonly formerIds: readonly string[]
+}
+
 /** The ApplySet's parent (KEP-3659): a ConfigMap that says where members may be. */
-export class Inventory {
+export class Inventory implements Contents {
+  /** What others recorded while this run held the set. */
+  private readonly foreignPlaces: Place[] = []
+
   private constructor(
     private readonly context: Context,
     private stored: KubeObject | undefined,
@@ -84,40 +139,96 @@ export class Inventory {
     return this.stored !== undefined
   }
 
-  /** The KEP's lists would only give every kind in every namespace, which a limited account may not list. */
-  get places(): Place[] {
-    return textAt(this.stored, 'data', 'places')?.split('\n').filter(Boolean) ?? []
+  get set(): ApplySet {
+    return this.context.set
   }
 
-  holds(places: Iterable<Place>): boolean {
-    return this.exists && sorted(places).join() === sorted(this.places).join()
+  /** The KEP's lists would only give every kind in every namespace, which a limited account may not list. */
+  get places(): Place[] {
+    return this.lines('places')
+  }
+
+  get formerIds(): string[] {
+    return this.lines('former-ids')
+  }
+
+  /** The record of the run that holds the set, or that was killed holding it. */
+  get run(): string | undefined {
+    return this.stored?.metadata.annotations?.[RUN]
+  }
+
+  /** Whether a run that ends with these contents has nothing to write here. */
+  holds({places, formerIds}: Contents): boolean {
+    const isSame = (a: readonly string[], b: readonly string[]): boolean =>
+      sorted(a).join() === sorted(b).join()
+    return (
+      this.exists &&
+      this.run === undefined &&
+      isSame(places, this.places) &&
+      isSame(formerIds, this.formerIds)
+    )
+  }
+
+  async reread(signal = this.context.signal): Promise<void> {
+    const before = this.places
+    this.stored = await this.context.client.get(ConfigMaps, this.set.inventory, {signal})
+    this.foreignPlaces.push(...this.places.filter((place) => !before.includes(place)))
   }
 
   /** Written under the version that was read, so that two runs cannot lose each other's kinds. */
-  async record(places: readonly Place[], dryRun = false): Promise<void> {
-    if (this.holds(places)) return
-    const {client, set, signal, fieldManager} = this.context
+  async write(
+    contents: Contents,
+    run: string | null | undefined,
+    signal = this.context.signal,
+  ): Promise<void> {
+    this.stored = await this.send(this.body(contents, run, this.stored?.metadata.resourceVersion), {signal})
+  }
+
+  async rehearse(contents: Contents): Promise<void> {
+    await this.send(this.body(contents), {signal: this.context.signal, dryRun: true})
+  }
+
+  async delete(): Promise<void> {
+    const {client, set, signal} = this.context
+    await client.delete(ConfigMaps, set.inventory, {uid: this.stored?.metadata.uid, signal})
+  }
+
+  private lines(key: string): string[] {
+    return textAt(this.stored, 'data', key)?.split('\n').filter(Boolean) ?? []
+  }
+
+  private body(contents: Contents, run?: string | null, resourceVersion?: string): MergePatch {
+    const {set} = this
+    const places = [...contents.places, ...this.foreignPlaces]
     const parts = places.map(splitPlace)
     const others = parts
       .flatMap(({namespace}) => namespace ?? [])
       .filter((name) => name !== set.inventory.namespace)
-    const body = {
+    const asLines = (texts: readonly string[]): string => `${sorted(texts).join('\n')}\n`
+    const none = this.exists ? null : undefined
+    return {
       metadata: {
         ...set.inventory,
-        resourceVersion: this.stored?.metadata.resourceVersion,
+        resourceVersion,
         labels: {[ID]: set.id},
         annotations: {
           [TOOLING]: OUR_TOOLING,
           [KINDS]: sorted(parts.map(({groupKind}) => groupKind)).join(),
           [NAMESPACES]: sorted(others).join(),
+          [RUN]: run ?? none,
         },
       },
-      data: {places: `${sorted(places).join('\n')}\n`},
+      data: {
+        places: asLines(places),
+        'former-ids': contents.formerIds.length > 0 ? asLines(contents.formerIds) : none,
+      },
     }
-    const options = {signal, fieldManager, dryRun}
-    const result = await (this.stored
-      ? client.patch(ConfigMaps, set.inventory, body, options)
-      : client.create(ConfigMaps, body, options))
-    if (!dryRun) this.stored = result
+  }
+
+  private send(body: MergePatch, options: WriteOptions): Promise<KubeObject> {
+    const {client, set, fieldManager} = this.context
+    return this.exists
+      ? client.patch(ConfigMaps, set.inventory, body, {...options, fieldManager})
+      : client.create(ConfigMaps, body as AnyObject, {...options, fieldManager})
   }
 }

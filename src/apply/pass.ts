@@ -1,14 +1,22 @@
 import type {Catalog} from '../kube/discovery.js'
+import {ApiError} from '../kube/errors.js'
+import type {AnyObject, KubeObject} from '../model/object.js'
 import {readinessOf} from '../model/readiness.js'
+import {planInstallation} from './clusterctl.js'
+import {componentRefusals} from './component.js'
 import type {Context} from './context.js'
 import {Execution} from './execution.js'
+import {findFormerSets} from './former-sets.js'
 import type {Input} from './input/load.js'
-import {Inventory} from './inventory.js'
+import {Inventory, PART_OF} from './inventory.js'
+import {planRemovals} from './keeping.js'
 import {unadoptedNotices, unprovenNotices} from './leftovers.js'
 import {isProvenMember, type Removal} from './pruning.js'
 import {named, type Report, toItem} from './report.js'
+import {awaitTurn, Overtaken, otherRun} from './run-lock.js'
+import {shareNamespaces} from './sharing.js'
 import {isChange, isStopper, type Step} from './step.js'
-import {survey} from './survey.js'
+import {type Survey, survey} from './survey.js'
 import {readOwner, resolveTargets} from './targets.js'
 import {judge, type Verdict} from './verdict.js'
 import {awaitReady} from './waiting.js'
@@ -20,7 +28,8 @@ export interface Pass {
 }
 
 interface PassOptions {
-  readonly catalog: Promise<Catalog>
+  /** What the server serves now. */
+  catalog(): Promise<Catalog>
   /** How long to wait for readiness, if at all. */
   readonly waitMs?: number
   beforeWriting(): void
@@ -50,30 +59,81 @@ function account(verdict: Verdict, deeds: Deeds): Pick<Report, 'items' | 'skippe
   }
 }
 
+/** What a pass reads first. */
+interface Start {
+  readonly catalog: Catalog
+  readonly inventory: Inventory
+  readonly owner?: KubeObject
+}
+
+/** What the set holds today. Sets that are about to be merged into it count only if it is new. */
+function membersOf(context: Context, {live, strays}: Survey, inventory: Inventory): AnyObject[] {
+  const ids = [context.set.id, ...((inventory.exists ? inventory : context.set).formerIds ?? [])]
+  return [...live.values(), ...strays.map(({object}) => object)]
+    .flatMap((object) => (object instanceof ApiError ? [] : object))
+    .filter(
+      (object) => ids.includes(object.metadata.labels?.[PART_OF] ?? '') && isProvenMember(context, object),
+    )
+}
+
 /** One verdict and, if it passes and this is no dry run, its writes. */
-export async function runPass(context: Context, input: Input, options: PassOptions): Promise<Pass> {
+async function attemptPass(
+  given: Context,
+  input: Input,
+  {catalog, inventory, owner}: Start,
+  options: PassOptions,
+): Promise<Pass> {
   const {
     name,
     id,
     inventory: {namespace},
-  } = context.set
-  context.progress('Reading the cluster')
-  const [catalog, inventory, owner] = await Promise.all([
-    options.catalog,
-    Inventory.read(context),
-    readOwner(context),
-  ])
-  const targets = resolveTargets(input.manifests, catalog, context, owner)
-  const seen = await survey(context, targets, inventory.places, catalog)
-  const verdict = await judge(context, targets, seen, inventory)
+  } = given.set
+  const including = (formerIds: readonly string[]): Context => ({
+    ...given,
+    set: {...given.set, formerIds: [...new Set(formerIds)]},
+  })
+  const installation = await planInstallation(including(inventory.formerIds), input, catalog)
+  const resolved = resolveTargets(installation.manifests, catalog, given, owner)
+  const formerSets = await findFormerSets(given, input, resolved, catalog)
+  const context = including([...inventory.formerIds, ...formerSets.map(({set}) => set.id)])
+  const seen = await survey(
+    context,
+    resolved,
+    [inventory, ...formerSets].flatMap(({places}) => places),
+    catalog,
+  )
+  const targets = shareNamespaces(context, resolved, seen)
+  const verdict = await judge(
+    context,
+    targets,
+    seen,
+    await planRemovals(context, targets, seen, catalog),
+    inventory,
+  )
+  const refusals = [
+    ...installation.refusals,
+    ...componentRefusals(
+      context,
+      membersOf(context, seen, inventory),
+      targets.map(({object}) => object),
+    ),
+  ]
+  const rival = otherRun(context, inventory)
   const notices = [
     ...input.notices,
+    ...installation.notices,
+    ...formerSets.map(
+      ({set}) => `Set ${name} takes the place of set ${set.name}, which was named after a ConfigMap.`,
+    ),
+    ...(rival && context.dryRun
+      ? [`Another run (${rival}) is applying this set, so this verdict may not last.`]
+      : []),
     ...unprovenNotices(context, seen),
     ...(await unadoptedNotices(context, verdict.steps, catalog)),
   ]
   const findings = [...verdict.steps, ...verdict.removals]
   const pass = (result: Report['result'], deeds: Deeds, problems = verdict.problems): Pass => ({
-    report: {set: {name, namespace, id}, result, ...account(verdict, deeds), problems, notices},
+    report: {set: {name, namespace, id}, result, ...account(verdict, deeds), problems, refusals, notices},
     steps: verdict.steps.map((step) => deeds.steps.get(step.target.identity) ?? step),
   })
 
@@ -82,13 +142,12 @@ export async function runPass(context: Context, input: Input, options: PassOptio
       steps: new Map(verdict.steps.map((step) => [step.target.identity, step])),
       removals: verdict.removals,
     })
-  if (verdict.problems.length > 0 || findings.some(isStopper))
+  if (verdict.problems.length + refusals.length > 0 || findings.some(isStopper))
     return pass('refused', {steps: new Map(), removals: []})
 
   if (findings.some(isChange)) options.beforeWriting()
-  const execution = new Execution(context, verdict, inventory)
-  const unproven = seen.strays.filter(({object}) => !isProvenMember(context, object)).map(({place}) => place)
-  await execution.run([...seen.blindSpots.keys(), ...unproven])
+  const execution = new Execution(context, verdict, inventory, formerSets)
+  await execution.run()
   if (execution.hasFailed) return pass('stopped', execution, execution.problems)
   const applied = pass('applied', execution)
   if (options.waitMs === undefined) return applied
@@ -97,4 +156,24 @@ export async function runPass(context: Context, input: Input, options: PassOptio
     at < steps.length ? {...item, readiness: readinessOf(steps[at]?.live)} : item,
   )
   return {steps, report: {...applied.report, items}}
+}
+
+/** Waits for any other run of the set, and starts over if one gets in between the verdict and the first write. */
+export async function runPass(context: Context, input: Input, options: PassOptions): Promise<Pass> {
+  const deadline = performance.now() + context.timeoutMs
+  for (;;) {
+    context.progress('Reading the cluster')
+    const [catalog, inventory, owner] = await Promise.all([
+      options.catalog(),
+      Inventory.read(context),
+      readOwner(context),
+    ])
+    const rival = context.dryRun ? undefined : otherRun(context, inventory)
+    try {
+      if (!rival) return await attemptPass(context, input, {catalog, inventory, owner}, options)
+    } catch (error) {
+      if (!(error instanceof Overtaken)) throw error
+    }
+    await awaitTurn(context, rival, deadline)
+  }
 }

@@ -1,63 +1,36 @@
 import {ApiError, NetworkError} from '../kube/errors.js'
 import {fieldAt, recordsIn, textsIn} from '../model/fields.js'
-import {CRD, groupKindOf, WEBHOOK_CONFIGURATIONS} from '../model/group-kind.js'
-import {type AnyObject, isDeleting, type KubeObject, keyOf} from '../model/object.js'
+import {groupKindOf, WEBHOOK_CONFIGURATIONS} from '../model/group-kind.js'
+import {type AnyObject, type KubeObject, keyOf} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
 import type {Context} from './context.js'
 import {appliedEntry} from './field-sets.js'
-import {PART_OF} from './inventory.js'
+import {hasSetLabel, PART_OF, sharingLabel} from './inventory.js'
+import {serverSideApply} from './requests.js'
+import {otherHolders, sharingManager} from './sharing.js'
 import type {Finding} from './step.js'
 import type {Member} from './survey.js'
-import {definedKind, type ResolvedManifest} from './targets.js'
 
-/** Deleting one of these destroys what it holds. */
-const PROTECTED = [CRD, 'Namespace', 'PersistentVolumeClaim']
-
-export type Removal = Member & Finding
+export interface Removal extends Member, Finding {
+  /** A kept Namespace that this set leaves to the others that hold it. */
+  readonly isLeaving?: boolean
+}
 
 export function isWebhookConfiguration(object: KubeObject): boolean {
   return WEBHOOK_CONFIGURATIONS.includes(groupKindOf(object))
 }
 
-/** Anyone can copy a label. Only our own apply makes our entry in the managed fields own it. */
-export function isProvenMember({set, fieldManager}: Context, object: KubeObject): boolean {
-  const fields = appliedEntry(object, fieldManager)?.fieldsV1
-  return (
-    object.metadata.labels?.[PART_OF] === set.id &&
-    fieldAt(fields, 'f:metadata', 'f:labels', `f:${PART_OF}`) !== undefined
-  )
+/** The field manager by which the set holds the object. Anyone can copy a label, but only our own apply owns it. */
+function holdingManager(context: Context, object: KubeObject): string | undefined {
+  const {set, fieldManager} = context
+  const owns = (manager: string, label: string): boolean =>
+    fieldAt(appliedEntry(object, manager)?.fieldsV1, 'f:metadata', 'f:labels', `f:${label}`) !== undefined
+  if (hasSetLabel(set, object) && owns(fieldManager, PART_OF)) return fieldManager
+  return owns(sharingManager(context), sharingLabel(set)) ? sharingManager(context) : undefined
 }
 
-/** Whether deleting it would take objects of the set with it. */
-function isFoundation({set}: Context, object: AnyObject, targets: readonly ResolvedManifest[]): boolean {
-  const {name, uid} = object.metadata
-  const kind = groupKindOf(object)
-  if (kind === 'Namespace' && name === set.inventory.namespace) return true
-  return targets.some(
-    ({object: wanted}) =>
-      (kind === 'Namespace' && wanted.metadata.namespace === name) ||
-      (kind === CRD && groupKindOf(wanted) === definedKind(object)) ||
-      wanted.metadata.ownerReferences?.some((owner) => owner.uid === uid),
-  )
-}
-
-function reasonToKeep(
-  context: Context,
-  object: AnyObject,
-  targets: readonly ResolvedManifest[],
-): string | undefined {
-  if (isDeleting(object)) return 'It is already being deleted.'
-  if (isFoundation(context, object, targets))
-    return 'Not in the input, but deleting it would delete what the set still holds.'
-  if (PROTECTED.includes(groupKindOf(object)) && !context.pruneProtected)
-    return 'Not in the input, but protected. --prune --prune-protected deletes it and all that it holds.'
-  if (context.prune) return undefined
-  return `Not in the input${isWebhookConfiguration(object) ? ', but it still intercepts requests' : ''}. --prune deletes it.`
-}
-
-export function planRemoval(context: Context, member: Member, targets: readonly ResolvedManifest[]): Removal {
-  const message = reasonToKeep(context, member.object, targets)
-  return {...member, outcome: message ? 'kept' : 'pruned', message}
+export function isProvenMember(context: Context, object: KubeObject): boolean {
+  return holdingManager(context, object) !== undefined
 }
 
 /** Reads the object again first: another set may have taken it since the verdict. */
@@ -66,10 +39,42 @@ export async function remove(context: Context, removal: Removal): Promise<Remova
   const {resource, object} = removal
   const {uid} = object.metadata
   const fresh = await client.get(resource, keyOf(object), {signal})
-  if (fresh && (fresh.metadata.uid !== uid || !isProvenMember(context, fresh)))
-    return {...removal, outcome: 'kept', message: 'It has left this set since the verdict.'}
-  if (fresh) await client.delete(resource, keyOf(object), {uid, signal})
+  if (!fresh) return removal
+  const manager = fresh.metadata.uid === uid && holdingManager(context, fresh)
+  if (!manager) return {...removal, outcome: 'kept', message: 'It has left this set since the verdict.'}
+  if (removal.isLeaving) await leave({...context, fieldManager: manager}, removal, false)
+  else if (otherHolders(context, fresh).length > 0)
+    return {...removal, outcome: 'kept', message: 'Another set has come to hold it since the verdict.'}
+  else await client.delete(resource, keyOf(object), {uid, signal})
   return removal
+}
+
+/** Has the server try what `remove` would do. */
+export async function rehearseRemoval(context: Context, removal: Removal): Promise<void> {
+  const {client, signal} = context
+  const {resource, object, outcome, isLeaving} = removal
+  if (outcome === 'pruned')
+    await client.delete(resource, keyOf(object), {dryRun: true, uid: object.metadata.uid, signal})
+  if (isLeaving)
+    await leave(
+      {...context, fieldManager: holdingManager(context, object) ?? context.fieldManager},
+      removal,
+      true,
+    )
+}
+
+/** An apply of nothing gives up every field of its manager. */
+async function leave(context: Context, {resource, object}: Removal, dryRun: boolean): Promise<void> {
+  const {
+    apiVersion = '',
+    kind = '',
+    metadata: {name, uid},
+  } = object
+  await serverSideApply(
+    context,
+    {resource, object: {apiVersion, kind, metadata: {name}}},
+    {dryRun, force: false, uid},
+  )
 }
 
 /** The webhooks of the configurations that are about to be pruned. */

@@ -15,6 +15,7 @@ import {
 } from './adoption.js'
 import type {Context} from './context.js'
 import {appliedEntry} from './field-sets.js'
+import {PROVIDER_LABEL} from './input/manifest.js'
 import {PART_OF} from './inventory.js'
 import {type Conflict, conflictsIn, conflictText, refusalText} from './refusals.js'
 import {hasLargeInteger, printable, readExactly, serverSideApply} from './requests.js'
@@ -59,7 +60,9 @@ export function creation({diff}: Context, {object}: ResolvedManifest): Finding {
 }
 
 function isAllowed({forceConflicts, adopt, takeFromSets}: Context, {manager, field}: Conflict): boolean {
-  return forceConflicts || (adopt && isInstaller(manager)) || (takeFromSets && field.endsWith(PART_OF))
+  // The provider label is always clusterctl's, although an installer took it from the file as written.
+  const isInstallers = isInstaller(manager) && (adopt || field === `metadata.labels.${PROVIDER_LABEL}`)
+  return forceConflicts || isInstallers || (takeFromSets && field.endsWith(PART_OF))
 }
 
 /** A request's failure as the finding about its object. */

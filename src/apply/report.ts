@@ -29,6 +29,8 @@ export interface Report {
   /** Changes that were due and were not attempted. */
   readonly skipped: readonly Named[]
   readonly problems: readonly string[]
+  /** Guards that stopped the run as a whole. Each names the flag that overrides it. */
+  readonly refusals: readonly string[]
   readonly notices: readonly string[]
 }
 
@@ -47,6 +49,7 @@ function exitOfItem({outcome, readiness}: Item): ExitCode {
   return readiness && readiness.status !== 'Current' ? Exit.unsettled : Exit.ok
 }
 
-export function exitOf({items, problems}: Report): ExitCode {
-  return problems.length > 0 ? Exit.failed : worstExit(items.map(exitOfItem))
+export function exitOf({items, problems, refusals}: Report): ExitCode {
+  if (problems.length > 0) return Exit.failed
+  return worstExit([...items.map(exitOfItem), refusals.length > 0 ? Exit.refused : Exit.ok])
 }

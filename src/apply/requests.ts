@@ -9,6 +9,8 @@ import type {ResolvedManifest} from './targets.js'
 /** The server reads an apply body as YAML, which refuses or folds these unless they are escaped. */
 const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g
 
+type Subject = Pick<ResolvedManifest, 'resource' | 'object'>
+
 export interface ApplyOptions {
   readonly dryRun: boolean
   readonly force: boolean
@@ -43,7 +45,7 @@ export function printable<T extends object>(value: T): T {
 
 function patchCall(
   {fieldManager, signal}: Context,
-  {object}: ResolvedManifest,
+  {object}: Subject,
   type: string,
   body: unknown,
   dryRun: boolean,
@@ -59,7 +61,7 @@ function patchCall(
   }
 }
 
-function applyCall(context: Context, target: ResolvedManifest, {dryRun, force, uid}: ApplyOptions): Call {
+function applyCall(context: Context, target: Subject, {dryRun, force, uid}: ApplyOptions): Call {
   const body = {...target.object, metadata: {...target.object.metadata, uid}}
   const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
   // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
@@ -68,7 +70,7 @@ function applyCall(context: Context, target: ResolvedManifest, {dryRun, force, u
 
 export function serverSideApply(
   context: Context,
-  target: ResolvedManifest,
+  target: Subject,
   options: ApplyOptions,
 ): Promise<AnyObject> {
   return context.client.callForObject(target.resource, applyCall(context, target, options))
@@ -76,7 +78,7 @@ export function serverSideApply(
 
 export function jsonPatch(
   context: Context,
-  target: ResolvedManifest,
+  target: Subject,
   operations: readonly object[],
   dryRun: boolean,
 ): Promise<AnyObject> {
@@ -89,7 +91,7 @@ export function jsonPatch(
 /** The live object and its dry run with every digit, since `JSON.parse` could round two integers to one. */
 export async function readExactly(
   context: Context,
-  target: ResolvedManifest,
+  target: Subject,
   options: ApplyOptions,
 ): Promise<AnyObject[]> {
   const calls = [

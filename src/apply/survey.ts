@@ -4,7 +4,7 @@ import {type AnyObject, keyOf} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
 import type {Context} from './context.js'
 import {identityOf} from './input/manifest.js'
-import {memberSelector, type Place, splitPlace} from './inventory.js'
+import {memberSelector, type Place, sharingLabel, splitPlace} from './inventory.js'
 import {type ResolvedManifest, servedByKind} from './targets.js'
 
 /** With this many objects to look for, one list of names is cheaper than asking for each. */
@@ -47,12 +47,18 @@ class Surveyor implements Survey {
   ): Promise<void> {
     const {client, set, signal} = this.context
     const {namespace} = splitPlace(place)
-    const listing = await client
-      .list(resource, {namespace, labelSelector: memberSelector(set), signal})
+    const selectors = [
+      memberSelector(set),
+      ...(place === 'Namespace' && isRecorded ? [sharingLabel(set)] : []),
+    ]
+    const listing = await Promise.all(
+      selectors.map((labelSelector) => client.list(resource, {namespace, labelSelector, signal})),
+    )
+      .then((listings) => listings.flatMap(({items}) => items))
       .catch(asRefusal)
     if (listing instanceof ApiError && isRecorded) this.blindSpots.set(place, listing.message)
     const members = new Map(
-      (listing instanceof ApiError ? [] : listing.items).map((item) => [identityOf(item), item]),
+      (listing instanceof ApiError ? [] : listing).map((item) => [identityOf(item), item]),
     )
     const unseen = targets.filter(({identity, readable}) => {
       const member = members.get(identity)

@@ -6,7 +6,7 @@ import {type AnyObject, groupOf, isDeleting, type KubeObject, keyText} from '../
 import {apiVersionOf, type Resource} from '../model/resource.js'
 import type {Context} from './context.js'
 import {Faults} from './input/faults.js'
-import {identityOf, type Manifest, objectText, reportDuplicates} from './input/manifest.js'
+import {identityOf, type Manifest, objectText, withoutDuplicates} from './input/manifest.js'
 import {PART_OF, type Place, placeOf} from './inventory.js'
 
 /** An object exactly as it is to be sent, and where to. */
@@ -20,6 +20,8 @@ export interface ResolvedManifest extends Manifest {
   readonly definition?: Manifest['object']
   /** Why it cannot be applied at all. */
   readonly obstacle?: string
+  /** A Namespace that carries another set's label. */
+  readonly isShared?: boolean
 }
 
 export function servedByKind({resources}: Catalog): Map<string, Resource<AnyObject>[]> {
@@ -138,7 +140,7 @@ export function resolveTargets(
     return {...location, object, origin, identity, definition, place: placeOf(kind, namespace)}
   })
   // Only now is it known which namespaces mean nothing.
-  reportDuplicates(targets, '', faults)
+  const distinct = withoutDuplicates(targets, '', faults)
   faults.throwIfAny()
-  return targets
+  return distinct
 }

@@ -1,19 +1,23 @@
 import {ApiError, isApiError} from '../kube/errors.js'
 import {ConfigMaps} from '../model/core.js'
 import {textAt} from '../model/fields.js'
-import {type AnyObject, keyOf, keyText} from '../model/object.js'
+import {groupKindOf} from '../model/group-kind.js'
+import {type AnyObject, keyText} from '../model/object.js'
 import {installersOf, leftoverMessage} from './adoption.js'
+import {PROVIDER_RECORD} from './clusterctl.js'
 import {concurrently} from './concurrency.js'
 import type {Context} from './context.js'
+import {guardFields} from './field-loss.js'
 import {isApplied} from './field-sets.js'
 import {identityOf, objectText} from './input/manifest.js'
-import {describeSet, type Inventory, PART_OF, type Place} from './inventory.js'
+import {type Contents, describeSet, hasSetLabel, type Inventory, PART_OF} from './inventory.js'
 import {Permissions} from './permissions.js'
-import {DroppedWebhooks, isProvenMember, planRemoval, type Removal} from './pruning.js'
+import {DroppedWebhooks, type Removal, rehearseRemoval} from './pruning.js'
 import {conflictsIn, evidentObstacle, isImmutable, refusalText} from './refusals.js'
 import {creation, refusal, rehearse} from './rehearsal.js'
 import {boundRole} from './rules.js'
-import type {Step} from './step.js'
+import {sharingManager} from './sharing.js'
+import {isChange, type Step} from './step.js'
 import {asRefusal, type Survey} from './survey.js'
 import type {ResolvedManifest} from './targets.js'
 
@@ -21,8 +25,11 @@ export interface Verdict {
   readonly steps: readonly Step[]
   readonly removals: readonly Removal[]
   readonly droppedWebhooks: DroppedWebhooks
-  /** Where members may be while the pass runs. */
-  readonly places: readonly Place[]
+  /** What the inventory holds while the pass runs, and at its end. */
+  readonly during: Contents
+  readonly after: Contents
+  /** Whether there is anything to write, be it only the inventory. */
+  readonly hasWrites: boolean
   /** What stops the run and is not about one of its objects. */
   readonly problems: readonly string[]
 }
@@ -42,9 +49,21 @@ function referencesOf(object: AnyObject): string[] {
   ]
 }
 
+function isSettled({fieldManager, adopt}: Context, object: AnyObject, live: AnyObject): boolean {
+  return (
+    isApplied(object, live, fieldManager) && !(adopt && installersOf(live, object, fieldManager).length > 0)
+  )
+}
+
+/** How one object is applied. */
+export function contextOf(context: Context, {isShared, object}: ResolvedManifest): Context {
+  if (isShared) return {...context, fieldManager: sharingManager(context)}
+  // The record must say what is installed, whoever wrote it last.
+  return groupKindOf(object) === PROVIDER_RECORD ? {...context, forceConflicts: true} : context
+}
+
 class Judge {
   readonly droppedWebhooks: DroppedWebhooks
-  readonly removals: Removal[]
   private readonly targets: Map<string, ResolvedManifest>
   private readonly permissions: Permissions
   private readonly setNames = new Map<string, Promise<string>>()
@@ -53,29 +72,28 @@ class Judge {
     private readonly context: Context,
     targets: readonly ResolvedManifest[],
     private readonly survey: Survey,
+    removals: readonly Removal[],
   ) {
     this.targets = new Map(targets.map((target) => [target.identity, target]))
     this.permissions = new Permissions(context, this.targets)
-    this.removals = survey.strays
-      .filter(({object}) => isProvenMember(context, object))
-      .map((member) => planRemoval(context, member, targets))
     const remaining = [...survey.live.values()].flatMap((live) => (live instanceof ApiError ? [] : live))
-    this.droppedWebhooks = new DroppedWebhooks(this.removals, remaining)
+    this.droppedWebhooks = new DroppedWebhooks(removals, remaining)
   }
 
   async step(target: ResolvedManifest): Promise<Step> {
-    const {context} = this
+    const context = contextOf(this.context, target)
     const {object, resource, readable} = target
     const live = this.survey.live.get(target.identity)
     if (live instanceof ApiError) return {target, ...refusal(context, target, live)}
     const obstacle = target.obstacle ?? (live && evidentObstacle(object, live))
     if (obstacle) return {target, live, outcome: 'failed', message: obstacle}
-    const setId = live?.metadata.labels?.[PART_OF] || context.set.id
-    if (setId !== context.set.id && !context.takeFromSets) {
+    const setId =
+      live && !target.isShared && !hasSetLabel(context.set, live) && live.metadata.labels?.[PART_OF]
+    if (setId && !context.takeFromSets) {
       const message = `It belongs to another set, ${await this.nameOfSet(setId)}. --take-from-sets moves it to this one.`
       return {target, live, outcome: 'conflict', message}
     }
-    if (live && this.isSettled(object, live))
+    if (live && isSettled(context, object, live))
       return {
         target,
         live,
@@ -87,21 +105,19 @@ class Judge {
     const awaited = namespace ?? definition
     if (awaited) return this.unverified(target, live, `${objectText(awaited)} is applied`)
     try {
-      return await rehearse(context, target, live)
+      return await guardFields(context, await rehearse(context, target, live))
     } catch (error) {
       const until = this.excuse(target, error)
       return until
-        ? this.unverified(target, live, until)
+        ? guardFields(context, await this.unverified(target, live, until))
         : {target, live, ...refusal(context, target, asRefusal(error), live)}
     }
   }
 
   async removal(removal: Removal): Promise<Removal> {
-    const {client, signal} = this.context
-    const {resource, object, outcome} = removal
+    const {resource, object} = removal
     try {
-      if (outcome === 'pruned')
-        await client.delete(resource, keyOf(object), {dryRun: true, uid: object.metadata.uid, signal})
+      await rehearseRemoval(this.context, removal)
       return removal
     } catch (error) {
       if (this.droppedWebhooks.culprit(error, resource)) return {...removal, unverified: true}
@@ -113,35 +129,30 @@ class Judge {
     }
   }
 
-  async inventoryProblem(inventory: Inventory, places: readonly Place[]): Promise<string | undefined> {
-    const key = this.context.set.inventory
-    const problem = await this.tryInventory(inventory, places)
-    return problem && `The set cannot be recorded in ConfigMap ${keyText(key)}. ${problem}`
+  async inventoryProblem(inventory: Inventory, contents: Contents): Promise<string | undefined> {
+    const metadata = this.context.set.inventory
+    const verbs = this.created(namespaceIdentity(metadata.namespace)) ? ['create', 'patch'] : undefined
+    const [refused, lacked] = await Promise.all([
+      verbs ? undefined : this.tryInventory(inventory, contents),
+      inventory.exists ? undefined : this.permissions.lackedOn(ConfigMaps, {metadata}, verbs ?? ['patch']),
+    ])
+    const problem = refused ?? lacked
+    return problem && `The set cannot be recorded in ConfigMap ${keyText(metadata)}. ${problem}`
   }
 
-  private async tryInventory(inventory: Inventory, places: readonly Place[]): Promise<string | undefined> {
+  private async tryInventory(inventory: Inventory, contents: Contents): Promise<string | undefined> {
     const metadata = this.context.set.inventory
-    const lacked = (verb: string): Promise<string | undefined> =>
-      this.permissions.lackedOn(ConfigMaps, {metadata}, [verb])
-    if (this.created(namespaceIdentity(metadata.namespace))) return lacked('create')
-    const mayNarrow = this.removals.some(({outcome}) => outcome === 'pruned')
-    if (inventory.holds(places)) return mayNarrow ? lacked('patch') : undefined
     try {
-      await inventory.record(places, true)
+      await inventory.rehearse(contents)
       return undefined
     } catch (error) {
-      if (this.droppedWebhooks.culprit(error, ConfigMaps)) return undefined
+      // Another run has just made it, which taking the lock will show.
+      if (isApiError(error, 'already-exists') || this.droppedWebhooks.culprit(error, ConfigMaps))
+        return undefined
       if (isApiError(error, 'not-found'))
         return `Namespace ${metadata.namespace} does not exist. Create it, or give another -n.`
       return refusalText(asRefusal(error), {metadata})
     }
-  }
-
-  private isSettled(object: AnyObject, live: AnyObject): boolean {
-    const {fieldManager, adopt} = this.context
-    return (
-      isApplied(object, live, fieldManager) && !(adopt && installersOf(live, object, fieldManager).length > 0)
-    )
   }
 
   /** The object of this set with that identity, if it does not exist yet. */
@@ -189,27 +200,61 @@ class Judge {
   }
 }
 
+/** A place stays on record while it may hold a member, or an object with the set's label. */
+function contentsAfter(
+  {set}: Context,
+  targets: readonly ResolvedManifest[],
+  survey: Survey,
+  removals: readonly Removal[],
+): Contents {
+  const gone = new Set(
+    removals.filter((removal) => isChange(removal) || removal.isLeaving).map(({object}) => object),
+  )
+  const left = survey.strays.filter(({object}) => !gone.has(object))
+  const isCarried = (id: string): boolean =>
+    survey.blindSpots.size > 0 || left.some(({object}) => object.metadata.labels?.[PART_OF] === id)
+  return {
+    places: [...survey.blindSpots.keys(), ...[...targets, ...left].map(({place}) => place)],
+    formerIds: set.formerIds?.filter(isCarried) ?? [],
+  }
+}
+
 /** Finds out what a pass would do and all that would stop it, and stores nothing. */
 export async function judge(
   context: Context,
   targets: readonly ResolvedManifest[],
   survey: Survey,
+  planned: readonly Removal[],
   inventory: Inventory,
 ): Promise<Verdict> {
-  const court = new Judge(context, targets, survey)
-  const places = [...inventory.places, ...[...targets, ...court.removals].map(({place}) => place)]
+  const court = new Judge(context, targets, survey, planned)
+  const after = contentsAfter(context, targets, survey, planned)
+  const during = {
+    places: [...inventory.places, ...after.places, ...planned.map(({place}) => place)],
+    formerIds: context.set.formerIds ?? [],
+  }
   let judged = 0
   const judgeOne = (target: ResolvedManifest): Promise<Step> =>
     court.step(target).finally(() => context.progress(`Checking: ${++judged} of ${targets.length}`))
-  const [steps, removals, inventoryProblem] = await Promise.all([
+  const isRecorded = inventory.holds(during) && inventory.holds(after)
+  const [steps, removals, earlyProblem] = await Promise.all([
     concurrently(targets, ({object}) => object, judgeOne),
-    Promise.all(court.removals.map((removal) => court.removal(removal))),
-    court.inventoryProblem(inventory, places),
+    concurrently(
+      planned,
+      ({object}) => object,
+      (removal) => court.removal(removal),
+    ),
+    isRecorded ? undefined : court.inventoryProblem(inventory, during),
   ])
+  const hasWrites =
+    !isRecorded || [...steps, ...removals].some(isChange) || removals.some(({isLeaving}) => isLeaving)
+  // Any write needs the lock, which is on the inventory.
+  const inventoryProblem =
+    isRecorded && hasWrites ? await court.inventoryProblem(inventory, during) : earlyProblem
   const blindSpots = context.prune ? [...survey.blindSpots.values()] : []
   const problems = [
     ...blindSpots.map((cause) => `--prune cannot see all that the set holds. ${cause}`),
     inventoryProblem ?? [],
   ].flat()
-  return {steps, removals, places, problems, droppedWebhooks: court.droppedWebhooks}
+  return {steps, removals, during, after, hasWrites, problems, droppedWebhooks: court.droppedWebhooks}
 }

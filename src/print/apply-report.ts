@@ -114,14 +114,14 @@ function tally(report: Report): string {
 }
 
 function conclusion(report: Report): [text: string, tone: Tone | undefined] {
-  const {set, result, items, problems} = report
+  const {set, result, items, problems, refusals} = report
   const start = `Set ${set.name}: ${tally(report)}.`
   if (result === 'refused') return [`${start} Nothing was written.`, 'bad']
   if (result === 'stopped')
     return [`${start} It stopped at the first failure; a later run goes on from here.`, 'bad']
   if (result === 'dry-run') {
     const unverified = items.filter((item) => item.unverified).length
-    const isRefused = problems.length > 0 || items.some(isStopper)
+    const isRefused = problems.length + refusals.length > 0 || items.some(isStopper)
     const caveat = isRefused
       ? ' A real run would be refused.'
       : unverified > 0
@@ -153,6 +153,6 @@ export function printItems(output: Output, report: Report, {format, diff, brief}
 }
 
 export function printConclusion(output: Output, report: Report): void {
-  for (const problem of report.problems) output.error(new Failure(problem))
+  for (const problem of [...report.problems, ...report.refusals]) output.error(new Failure(problem))
   output.notice(...conclusion(report))
 }

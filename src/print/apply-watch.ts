@@ -18,7 +18,11 @@ export class PassPrinter {
   pass(report: Report, cause: string, isRoutine: boolean): void {
     const {output, format, counts} = this
     output.progress()
-    const trouble = JSON.stringify([report.problems, report.items.filter(({message}) => message)])
+    const trouble = JSON.stringify([
+      report.problems,
+      report.refusals,
+      report.items.filter(({message}) => message),
+    ])
     const isRepeat = isRoutine && trouble === this.lastTrouble && !report.items.some(isChange)
     this.lastTrouble = trouble
     if (isRepeat) return

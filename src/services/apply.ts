@@ -1,3 +1,5 @@
+import {randomUUID} from 'node:crypto'
+import {hostname} from 'node:os'
 import {REQUESTS_AT_ONCE} from '../apply/concurrency.js'
 import type {Context, Policy} from '../apply/context.js'
 import {type Input, InputLoader, type InputOptions} from '../apply/input/load.js'
@@ -7,7 +9,7 @@ import type {Report} from '../apply/report.js'
 import {ServerWarnings} from '../apply/server-warnings.js'
 import type {ControllerOptions, Counts} from '../apply/watching/controller.js'
 import {Client} from '../kube/client.js'
-import {inAnyVersion} from '../kube/discovery.js'
+import {type Catalog, inAnyVersion} from '../kube/discovery.js'
 import {BadInput} from '../model/failure.js'
 import {parseObjectArguments} from './arguments.js'
 import {type ConnectionRequest, connectionText, resolveConnection} from './connection.js'
@@ -72,21 +74,25 @@ class Session {
     return input
   }
 
-  async contextFor({provider}: Input): Promise<Context> {
-    const {policy, setName = provider, signal, progress} = this.request
+  async contextFor(input: Input): Promise<Context> {
+    const {policy, setName = input.setName, signal, progress} = this.request
     if (setName === undefined)
       throw new BadInput(
         'The input does not say which provider it is, so the set has no name.',
         'Give --set-name NAME.',
       )
-    const set = nameSet(setName, this.sources.namespace)
-    return {...policy, client: this.client, set, signal, progress, owner: await this.owner()}
+    const set = {...nameSet(setName, this.sources.namespace), isInferred: this.request.setName === undefined}
+    const runName = `${hostname()}_${randomUUID().slice(0, 8)}`
+    return {...policy, client: this.client, set, runName, signal, progress, owner: await this.owner()}
   }
 
   async pass(context: Context, input: Input): Promise<Pass> {
     const {discovery} = this.client.schemas
-    const catalog = this.hasPassed ? discovery.refresh() : discovery.catalog()
-    this.hasPassed = true
+    const catalog = (): Promise<Catalog> => {
+      const reading = this.hasPassed ? discovery.refresh() : discovery.catalog()
+      this.hasPassed = true
+      return reading
+    }
     const beforeWriting = (): void =>
       this.tellOnce(`Applying set ${context.set.name} to ${this.destination}.`, false)
     const pass = await runPass(context, input, {catalog, waitMs: this.request.waitMs, beforeWriting})

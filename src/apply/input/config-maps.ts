@@ -8,6 +8,7 @@ import {someOf} from '../../model/text.js'
 import {unpack} from './archives.js'
 import type {Faults, SourceText} from './faults.js'
 import {asText} from './files.js'
+import {asVersion, type ProviderName, providerType} from './providers.js'
 
 const PREFIX = 'provider.cluster.x-k8s.io'
 const NAME_LABEL = `${PREFIX}/name`
@@ -40,6 +41,16 @@ function fullName(map: KubeObject): string {
 /** Bootstrap and control plane providers share their names, and must not share a set. */
 export function providerName(map: KubeObject): string {
   return fullName(map).replace(/^(?:core|infrastructure)-/, '')
+}
+
+/** What a ConfigMap's own labels say that it holds. */
+export function declaredProvider(map: KubeObject): ProviderName | undefined {
+  const name = labelOf(map, 'name')
+  return name ? {name, type: providerType(labelOf(map, 'type'))} : undefined
+}
+
+export function declaredVersion(map: KubeObject): string | undefined {
+  return asVersion(versionOf(map))
 }
 
 function compareVersions(a: string, b: string): number {

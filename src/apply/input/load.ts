@@ -1,14 +1,25 @@
 import type {Readable} from 'node:stream'
 import type {Client} from '../../kube/client.js'
 import {BadInput} from '../../model/failure.js'
+import {textAt} from '../../model/fields.js'
+import type {KubeObject} from '../../model/object.js'
 import {someOf} from '../../model/text.js'
+import {splitYaml} from '../../model/yaml/split.js'
 import {concedeFields, foldStringData} from './concessions.js'
-import {type ConfigMapChoice, componentsOf, fetchConfigMaps, providerName} from './config-maps.js'
+import {
+  type ConfigMapChoice,
+  componentsOf,
+  declaredProvider,
+  declaredVersion,
+  fetchConfigMaps,
+  providerName,
+} from './config-maps.js'
 import {parseDocuments} from './documents.js'
 import {Allowance, Faults, originText, type SourceText} from './faults.js'
 import {FileReader, listFiles} from './files.js'
 import {hasPlaceholderImage, replaceImages} from './images.js'
-import {type Manifest, objectText, reportDuplicates, toManifest} from './manifest.js'
+import {type Manifest, objectText, PROVIDER_LABEL, toManifest, withoutDuplicates} from './manifest.js'
+import {findProviders, imageVersion, type Provider, pathVersion, setNameOf} from './providers.js'
 import {placeholdersIn, Substitution} from './substitution.js'
 import {readVariables, type VariableSources} from './variables.js'
 
@@ -16,8 +27,10 @@ export interface InputOptions {
   readonly paths: readonly string[]
   readonly recursive: boolean
   readonly configMap?: ConfigMapChoice
-  /** Without them, nothing is substituted. */
   readonly variables?: VariableSources
+  /** By default only providers are substituted, unless variables are given. */
+  readonly substitute?: boolean
+  readonly providerVersion?: string
   readonly images: readonly string[]
   readonly namespace: string
   /** An empty file is then a fault: it is what a failed generator leaves. */
@@ -27,18 +40,25 @@ export interface InputOptions {
 
 export interface Input {
   readonly manifests: readonly Manifest[]
+  readonly providers: readonly Provider[]
   /** The provider's name, where the input tells it. */
-  readonly provider?: string
+  readonly setName?: string
+  /** What the first release called the set, where that differs. */
+  readonly formerSetName?: string
   readonly notices: readonly string[]
 }
 
-export const PROVIDER_LABEL = 'cluster.x-k8s.io/provider'
-
-function labelledProvider(manifests: readonly Manifest[]): string | undefined {
-  const [name, ...others] = new Set(
-    manifests.flatMap(({object}) => object.metadata.labels?.[PROVIDER_LABEL] ?? []),
-  )
-  return others.length === 0 ? name?.replace(/^infrastructure-/, '') : undefined
+/** Looks at one document where it can, and with stand-ins for the variables, which raw YAML may not allow. */
+function isOfProvider({name, text}: SourceText): boolean {
+  const allowance = new Allowance()
+  for (const part of text.includes(PROVIDER_LABEL) ? splitYaml(text) : []) {
+    if (!part.includes(PROVIDER_LABEL)) continue
+    const faults = new Faults()
+    const filled = new Substitution(new Map(), faults).fill({name, text: part})
+    const documents = parseDocuments(filled, {faults, allowance, notices: []})
+    if (documents.some(({value}) => textAt(value, 'metadata', 'labels', PROVIDER_LABEL))) return true
+  }
+  return false
 }
 
 function placeholderNotices({name, text}: SourceText): string[] {
@@ -70,6 +90,17 @@ function adjust(manifests: readonly Manifest[]): string[] {
   ]
 }
 
+/** A ConfigMap without a provider's labels is usually named after one version, which must not name the set. */
+function setNames(
+  manifests: readonly Manifest[],
+  map?: KubeObject,
+): Pick<Input, 'setName' | 'formerSetName'> {
+  const inside = setNameOf(manifests.map(({object}) => object))
+  if (!map) return {setName: inside}
+  if (declaredProvider(map) || inside === undefined) return {setName: providerName(map)}
+  return {setName: inside, formerSetName: providerName(map)}
+}
+
 /** Reads a set's manifests, as often as asked. */
 export class InputLoader {
   private readonly files: FileReader
@@ -84,7 +115,8 @@ export class InputLoader {
 
   /** Throws one `BadInput` with every fault. */
   async load(): Promise<Input> {
-    const {configMap, variables, images, namespace, prune} = this.options
+    const {configMap, variables, images, namespace, prune, providerVersion} = this.options
+    const substitute = this.options.substitute ?? (configMap || variables ? true : undefined)
     const faults = new Faults()
     const notices: string[] = []
     const maps = configMap ? await fetchConfigMaps(this.client, configMap, notices, this.signal) : []
@@ -92,14 +124,16 @@ export class InputLoader {
     const sources = [...components, ...(await this.readFiles(faults))]
     const readFile = (path: string): Promise<SourceText | undefined> =>
       this.files.read(path, faults, new Allowance())
-    const substitution =
-      variables && new Substitution(await readVariables(variables, readFile, faults), faults)
+    const substitution = new Substitution(
+      variables ? await readVariables(variables, readFile, faults) : new Map(),
+      faults,
+    )
     const allowance = new Allowance()
-    const manifests = sources
+    const written = sources
       .filter((source) => source !== undefined)
       .flatMap((source) => {
-        const filled = substitution?.fill(source)
-        if (!filled) notices.push(...placeholderNotices(source))
+        const filled = (substitute ?? isOfProvider(source)) ? substitution.fill(source) : undefined
+        if (!filled && substitute === undefined) notices.push(...placeholderNotices(source))
         return parseDocuments(filled ?? source, {
           faults,
           allowance,
@@ -108,8 +142,8 @@ export class InputLoader {
         })
       })
       .flatMap((document) => toManifest(document, faults) ?? [])
-    substitution?.reportUnset()
-    reportDuplicates(manifests, namespace, faults)
+    substitution.reportUnset()
+    const manifests = withoutDuplicates(written, namespace, faults)
     faults.throwIfAny()
     if (manifests.length === 0) {
       const names = someOf(sources.flatMap((source) => source?.name ?? []))
@@ -118,10 +152,20 @@ export class InputLoader {
     for (const source of prune ? sources : [])
       if (source?.text.trim() === '')
         faults.add({source: source.name}, 'it is empty, so --prune could delete what it held')
+    const [map] = maps
+    const found = findProviders(manifests, map && declaredProvider(map))
+    // A mirror's tag need not be the release's, so the image as it is written comes first.
+    const versions = found.map(
+      (provider) => providerVersion ?? (map && declaredVersion(map)) ?? imageVersion(provider),
+    )
     replaceImages(manifests, images, faults)
     faults.throwIfAny()
     notices.push(...adjust(manifests))
-    return {manifests, notices, provider: maps[0] ? providerName(maps[0]) : labelledProvider(manifests)}
+    const providers = found.map((provider, at) => ({
+      ...provider,
+      version: versions[at] ?? imageVersion(provider) ?? pathVersion(provider),
+    }))
+    return {manifests, notices, providers, ...setNames(manifests, map)}
   }
 
   private async readFiles(faults: Faults): Promise<(SourceText | undefined)[]> {

@@ -1,6 +1,9 @@
+import {sameJson} from '../../model/merge-patch.js'
 import {type AnyObject, groupOf, isRecord, keyText} from '../../model/object.js'
 import type {Document} from './documents.js'
 import {type Faults, type Origin, originText} from './faults.js'
+
+export const PROVIDER_LABEL = 'cluster.x-k8s.io/provider'
 
 export interface Manifest {
   readonly object: AnyObject & {readonly apiVersion: string; readonly kind: string}
@@ -94,12 +97,29 @@ export function identityOf(object: Pick<AnyObject, 'apiVersion' | 'kind' | 'meta
   return `${groupOf(object.apiVersion ?? '')} ${objectText(object)}`
 }
 
-export function reportDuplicates(manifests: readonly Manifest[], namespace: string, faults: Faults): void {
-  const firsts = new Map<string, Origin>()
-  for (const {object, origin} of manifests) {
+/** An object without what does not tell two copies apart. Providers that share a Namespace each put their name on it. */
+function contentOf({metadata: {namespace: _, ...metadata}, ...rest}: Manifest['object']): object {
+  const labels = {...metadata.labels, ...(rest.kind === 'Namespace' && {[PROVIDER_LABEL]: undefined})}
+  return {...rest, metadata: {...metadata, labels}}
+}
+
+/** Identical copies count once. Copies that differ are a fault, since one would be lost. */
+export function withoutDuplicates<T extends Manifest>(
+  manifests: readonly T[],
+  namespace: string,
+  faults: Faults,
+): T[] {
+  const firsts = new Map<string, T>()
+  for (const manifest of manifests) {
+    const {object, origin} = manifest
     const identity = identityOf({...object, metadata: {namespace, ...object.metadata}})
     const first = firsts.get(identity)
-    if (first) faults.add(origin, `${objectText(object)} is a duplicate of the one at ${originText(first)}`)
-    else firsts.set(identity, origin)
+    if (!first) firsts.set(identity, manifest)
+    else if (!sameJson(contentOf(first.object), contentOf(object)))
+      faults.add(
+        origin,
+        `${objectText(object)} is a duplicate of the one at ${originText(first.origin)}, and differs from it`,
+      )
   }
+  return [...firsts.values()]
 }

@@ -5,7 +5,7 @@ import type {KubeObject} from '../../model/object.js'
 import {type ListWatchEvent, listWatch} from '../../watch/list-watch.js'
 import type {ApplySet} from '../context.js'
 import {identityOf, objectText} from '../input/manifest.js'
-import {memberSelector} from '../inventory.js'
+import {memberSelector, sharingLabel} from '../inventory.js'
 import type {Step} from '../step.js'
 import type {ResolvedManifest} from '../targets.js'
 
@@ -99,11 +99,14 @@ export class DriftWatch {
     }
     const openings = [...wanted]
       .filter(([key]) => !this.watches.has(key))
-      .map(([key, {resource, object}]) => {
+      .map(([key, {resource, object, isShared}]) => {
         const watch = childController(this.options.signal)
         this.watches.set(key, watch)
         const {syncPeriodMs} = this.options
-        const scope = {namespace: object.metadata.namespace, labelSelector: memberSelector(this.set)}
+        const scope = {
+          namespace: object.metadata.namespace,
+          labelSelector: (isShared ? sharingLabel : memberSelector)(this.set),
+        }
         const events = listWatch(this.client, resource, {...scope, syncPeriodMs, signal: watch.signal})
         return follow(events, this.options, (event) => {
           if (this.held) this.held.push(() => this.take(key, event))
@@ -134,8 +137,8 @@ export class DriftWatch {
   }
 }
 
-function watchKey({place, object}: ResolvedManifest): string {
-  return `${place} ${object.apiVersion}`
+function watchKey({place, object, isShared = false}: ResolvedManifest): string {
+  return `${place} ${object.apiVersion} ${isShared}`
 }
 
 function causeText(object: KubeObject, state: string): string {

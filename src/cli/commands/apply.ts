@@ -1,5 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the help shows clusterctl's syntax
 import {Flags, type Interfaces} from '@oclif/core'
+import {asVersion} from '../../apply/input/providers.js'
 import {exitOf} from '../../apply/report.js'
 import {isChange} from '../../apply/step.js'
 import {BadInput, Exit, type ExitCode, worstExit} from '../../model/failure.js'
@@ -20,6 +21,10 @@ const ownership = {helpGroup: 'OWNERSHIP'}
 
 type ApplyFlags = Interfaces.InferredFlags<typeof Apply.flags>
 
+function hasVariables(flags: ApplyFlags): boolean {
+  return flags['var-env'] || flags.var !== undefined || flags['var-file'] !== undefined
+}
+
 function checkUsage(flags: ApplyFlags): void {
   const refuse = (isWrong: unknown, cause: string, next: string): void => {
     if (isWrong) throw new BadInput(cause, next)
@@ -39,6 +44,16 @@ function checkUsage(flags: ApplyFlags): void {
     isDry && (flags.watch || flags.wait),
     'A dry run leaves nothing to watch or wait for.',
     'Leave out one of the two.',
+  )
+  refuse(
+    flags.substitute === false && hasVariables(flags),
+    '--no-substitute leaves no use for variables.',
+    'Leave out one of the two.',
+  )
+  refuse(
+    flags['provider-version'] !== undefined && !asVersion(flags['provider-version']),
+    '--provider-version is not a semantic version.',
+    'Write it like v0.11.2.',
   )
   refuse(flags.watch && flags.wait, '--watch never ends, so it cannot --wait.', 'Leave out one of the two.')
   refuse(
@@ -90,7 +105,11 @@ export default class Apply extends CapkCommand {
       helpValue: '<name[:version]>',
       ...input,
     }),
-    substitute: Flags.boolean({summary: 'Fill in ${VARIABLES}, even if only with their defaults', ...input}),
+    substitute: Flags.boolean({
+      summary: "Fill in ${VARIABLES}; by default only a provider's are",
+      allowNo: true,
+      ...input,
+    }),
     var: Flags.string({summary: "A variable's value", helpValue: '<name=value>', ...repeatable, ...input}),
     'var-file': Flags.string({
       summary: 'Variables as NAME=VALUE lines or YAML',
@@ -105,14 +124,26 @@ export default class Apply extends CapkCommand {
       ...repeatable,
       ...input,
     }),
+    'provider-version': Flags.string({
+      summary: "The version for clusterctl's record, where the input does not tell it",
+      helpValue: '<version>',
+      ...input,
+    }),
     'set-name': Flags.string({summary: "The set's name; by default the provider's", helpValue: '<name>'}),
     'dry-run': Flags.boolean({summary: 'Give the verdict, and store nothing'}),
     diff: Flags.boolean({summary: 'A dry run that shows each changed field'}),
     'exit-code': Flags.boolean({summary: 'Exit 3 if a dry run finds changes'}),
     prune: Flags.boolean({summary: 'Delete what the set held before and holds no longer'}),
     'prune-protected': Flags.boolean({summary: 'Prune CRDs, Namespaces and PersistentVolumeClaims too'}),
+    'allow-field-loss': Flags.boolean({summary: 'Apply a CRD that lacks fields which stored objects use'}),
+    'allow-second-controller': Flags.boolean({
+      summary: 'Install a provider that clusterctl or the operator runs in another namespace',
+    }),
     wait: Flags.boolean({summary: 'Stay until everything is ready'}),
-    timeout: durationFlag({summary: 'How long --wait stays; 0 looks once', ...defaultDuration('10m')}),
+    timeout: durationFlag({
+      summary: 'How long to wait for another run of the set, and for --wait; 0 looks once',
+      ...defaultDuration('10m'),
+    }),
     watch: Flags.boolean({char: 'w', summary: 'Keep the set applied until stopped'}),
     'sync-period': durationFlag({
       summary: 'How often --watch looks at what it may not watch',
@@ -185,14 +216,15 @@ export default class Apply extends CapkCommand {
       'var-env': usesEnv,
     } = flags
     const configMap = name !== undefined ? {name} : provider !== undefined ? {provider} : undefined
-    const substitutes = configMap || flags.substitute || usesEnv || assignments.length + files.length > 0
     return {
       connection: connectionRequest(flags, output),
       configMap,
       input: {
         paths: flags.filename ?? [],
         recursive: flags.recursive,
-        variables: substitutes
+        substitute: flags.substitute,
+        providerVersion: asVersion(flags['provider-version']),
+        variables: hasVariables(flags)
           ? {assignments, files, env: usesEnv ? output.streams.env : undefined}
           : undefined,
         images: flags.image ?? [],
@@ -205,6 +237,9 @@ export default class Apply extends CapkCommand {
         takeFromSets: flags['take-from-sets'],
         prune: flags.prune,
         pruneProtected: flags['prune-protected'],
+        allowFieldLoss: flags['allow-field-loss'],
+        allowSecondController: flags['allow-second-controller'],
+        timeoutMs: flags.timeout,
         dryRun: flags['dry-run'] || flags.diff,
         diff: flags.diff,
       },

@@ -55,6 +55,7 @@ describe('applying', () => {
       'rolebindings',
       'widgets',
       'mutatingwebhookconfigurations',
+      'configmaps',
     ])
     expect(
       real.requests
@@ -123,7 +124,15 @@ describe('applying', () => {
     const repair = await s.apply(
       objects.with(4, configMap('m4', {a: '1'})).with(31, secret('s', {other: 'v'})),
     )
-    expect(repair.writes.map(({name}) => name).sort()).toEqual(['m0', 'm1', 'm3', 'm4', 's'])
+    expect(repair.writes.map(({name}) => name).sort()).toEqual([
+      'capk-set-demo',
+      'capk-set-demo',
+      'm0',
+      'm1',
+      'm3',
+      'm4',
+      's',
+    ])
     expect(item(repair, 'm1').changes).toEqual([{path: 'data.a', from: null, to: '1'}])
     expect((await s.read(maps[4])).data).toEqual({a: '1'})
     expect(Object.keys((await s.read(objects[31])).data)).toEqual(['other'])
@@ -345,7 +354,7 @@ describe('the verdict', () => {
     const s = await scene(cluster)
     const result = await s.text([
       namespace('twin'),
-      {...namespace('twin'), metadata: {name: 'twin', namespace: 'x'}},
+      {...namespace('twin'), metadata: {name: 'twin', namespace: 'x', labels: {a: 'b'}}},
     ])
     expect(result).toMatchObject({
       code: 2,

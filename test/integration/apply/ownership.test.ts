@@ -141,7 +141,11 @@ describe('pruning', () => {
       'Namespace/dropped': 'kept',
       'CustomResourceDefinition/widgets.dropped.test': 'kept',
     })
-    expect(pruned.writes).toMatchObject([{verb: 'delete', name: 'gone', body: {preconditions: {uid}}}])
+    expect(pruned.writes).toMatchObject([
+      {name: 'capk-set-demo'},
+      {verb: 'delete', name: 'gone', body: {preconditions: {uid}}},
+      {name: 'capk-set-demo'},
+    ])
     expect(pruned.stderr).toContain('copycat')
 
     const all = await s.apply([configMap('stays')], ['--prune', '--prune-protected'])
@@ -195,7 +199,7 @@ describe('pruning', () => {
 
     const upgrade = await s.apply(next, ['--prune'])
     expect(upgrade.code, upgrade.stdout + upgrade.stderr).toBe(0)
-    expect(upgrade.writes[0]).toMatchObject({verb: 'delete', name: 'abandoned'})
+    expect(upgrade.writes.find(({code}) => code < 300)).toMatchObject({verb: 'delete', name: 'abandoned'})
     expect([await s.read(hook), await s.read(configMap('old')), (await s.read(next[0])).data]).toEqual([
       undefined,
       undefined,

@@ -22,8 +22,8 @@ const PAIRS = [
   {provider: 'kubevirt', older: fromFile('capk-v0.10.5'), newer: fromFile('capk-v0.11.2'), counts: [15, 15]},
   {
     provider: 'cluster-api',
-    older: fromFile('cluster-api-v1.13.5', '--substitute'),
-    newer: fromFile('cluster-api-v1.14.0', '--substitute'),
+    older: fromFile('cluster-api-v1.13.5'),
+    newer: fromFile('cluster-api-v1.14.0'),
     counts: [26, 26],
   },
   {

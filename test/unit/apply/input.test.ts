@@ -128,7 +128,7 @@ describe('documents', () => {
       'stdin:14: the value of key in data is not base64.',
       'stdin:21: the value of port in data must be text; put it in quotes.',
       'stdin:4: the variable UNSET is not set and has no default; give --var UNSET=VALUE.',
-      'stdin:16: ConfigMap a is a duplicate of the one at stdin:1.',
+      'stdin:16: ConfigMap a is a duplicate of the one at stdin:1, and differs from it.',
     ])
   })
 

@@ -1,0 +1,47 @@
+import type {Catalog} from '../kube/discovery.js'
+import {ApiError} from '../kube/errors.js'
+import {ConfigMaps} from '../model/core.js'
+import type {Context} from './context.js'
+import type {Input} from './input/load.js'
+import {identityOf} from './input/manifest.js'
+import {isController, setNameOf} from './input/providers.js'
+import {Inventory, nameSet, setsAmong} from './inventory.js'
+import {isProvenMember} from './pruning.js'
+import {asRefusal, survey} from './survey.js'
+import type {ResolvedManifest} from './targets.js'
+
+const HAS_VERSION = /\d+\.\d+\.\d+/
+
+/** Names that the first release may have given: that of a provider ConfigMap, which may be gone by now. */
+async function candidates({client, set, signal}: Context, formerName: string): Promise<string[]> {
+  const options = {namespace: set.inventory.namespace, metadataOnly: true, signal}
+  const listing = await client.list(ConfigMaps, options).catch(asRefusal)
+  if (listing instanceof ApiError) return []
+  const maps = new Set(listing.items.map(({metadata}) => metadata.name))
+  return setsAmong(listing.items).filter(
+    (name) => name !== set.name && (name === formerName || maps.has(name) || HAS_VERSION.test(name)),
+  )
+}
+
+/** The sets that the first release stored for this provider, one for each of its ConfigMaps. */
+export async function findFormerSets(
+  context: Context,
+  {formerSetName}: Input,
+  targets: readonly ResolvedManifest[],
+  catalog: Catalog,
+): Promise<Inventory[]> {
+  if (formerSetName === undefined || !context.set.isInferred) return []
+  const wanted = new Set(targets.map(({identity}) => identity))
+  const found = (await candidates(context, formerSetName)).map(async (name) => {
+    const former = {...context, set: nameSet(name, context.set.inventory.namespace)}
+    const inventory = await Inventory.read(former)
+    const members = (await survey(former, [], inventory.places, catalog)).strays
+      .map(({object}) => object)
+      .filter((object) => object.kind !== 'Namespace' && isProvenMember(former, object))
+    // An upgrade with --take-from-sets left behind what the release had dropped.
+    const isLeftover = !members.some(isController) && setNameOf(members) === context.set.name
+    const isOurs = isLeftover || members.some((object) => wanted.has(identityOf(object)))
+    return isOurs ? [inventory] : []
+  })
+  return (await Promise.all(found)).flat()
+}
