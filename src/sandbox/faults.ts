@@ -5,17 +5,26 @@ const FAULT_ANNOTATION = 'sandbox.capk.cluster.x-k8s.io/faults'
 
 export const VM_FAULTS = {
   unschedulable: 'no host has room for the VM',
+  quota: 'a quota refuses its launcher pod',
+  'no-storage-class': 'it has a claim whose storage class does not exist',
   'image-pull': 'its disk image cannot be pulled',
   'import-fails': 'the import of its volume fails',
   'import-image-pull': 'the image to import cannot be pulled',
   'import-slow': 'the import of its volume never ends',
   'crash-loop': 'it crashes whenever it starts',
+  'disk-full': 'it is paused, since its volume is full',
   'no-ip': 'it reports no address',
   'bootstrap-hangs': 'its bootstrap never finishes',
   'no-node': 'its kubelet is down, so its Node never joins or goes silent',
   'not-migratable': 'it cannot be migrated live',
   'api-down': 'its API server refuses connections',
   'api-hangs': 'its API server accepts connections and says nothing',
+} as const
+
+/** These last too, but the VM's annotation does not hold them. */
+export const OTHER_FAULTS = {
+  halted: 'somebody has stopped it',
+  'host-down': 'its host is down, with every VM on it',
 } as const
 
 /** These happen once, where a fault lasts until it is cleared. */
@@ -25,8 +34,8 @@ export const VM_INCIDENTS = {
 } as const
 
 export type VmFault = keyof typeof VM_FAULTS
-/** `no-address` is for a Service: its load balancer never gets one. */
-export type Fault = VmFault | 'no-address'
+/** `no-address` is for a Service, whose load balancer never gets one. `host-down` is for a host's Node. */
+export type Fault = VmFault | 'no-address' | 'host-down'
 
 export function faultsOf(object: KubeObject | undefined): string[] {
   return object?.metadata.annotations?.[FAULT_ANNOTATION]?.split(/[\s,]+/).filter(Boolean) ?? []

@@ -5,7 +5,7 @@ import type {Client} from '../kube/client.js'
 import type {CustomResourceDefinition} from '../model/core.js'
 import {apply, installCrds, namespace} from './apply.js'
 import type {Binaries} from './binaries/find.js'
-import {capkCrds} from './crds/capk.js'
+import {capkCrds, simulatedPoolCrd} from './crds/capk.js'
 import {clusterApiCrds} from './crds/cluster-api.js'
 import {kubevirtCrds} from './crds/kubevirt.js'
 import {type Access, CONTEXTS, connect, kubeconfigText, type Role} from './kubeconfig.js'
@@ -74,7 +74,7 @@ export async function withFleet<T>(options: FleetOptions, use: (fleet: Fleet) =>
 
   try {
     const starts = [
-      start('management', [...clusterApiCrds('v1beta2'), ...capkCrds('new')]),
+      start('management', [...clusterApiCrds('v1beta2'), ...capkCrds('new'), simulatedPoolCrd()]),
       start('infra', kubevirtCrds()),
       start('workload', []),
     ] as const

@@ -9,7 +9,7 @@ import {type Access, kubeconfigText} from './kubeconfig.js'
 export const INFRA_SECRET = {namespace: 'capk-system', name: 'external-infra-kubeconfig'}
 /** Where that kubeconfig puts VMs. */
 export const INFRA_NAMESPACE = 'tenants'
-/** No CRD has this kind. The simulators run the pools that refer to it, and no others. */
+/** A made-up provider's kind. The simulators run the pools that refer to it, and no others. */
 export const SIMULATED_POOL_KIND = 'SandboxMachinePool'
 const KUBERNETES_VERSION = 'v1.34.1'
 
@@ -21,6 +21,8 @@ export interface ClusterDesign {
   readonly workers?: number
   /** Adds a MachinePool with so many Nodes, which have no VMs. */
   readonly pooled?: number
+  /** Keeps the workers' VMs on one host, such as `host-3`. */
+  readonly workerHost?: string
   /** Puts the VMs on the management cluster. */
   readonly central?: boolean
   readonly serviceType?: 'ClusterIP' | 'LoadBalancer'
@@ -40,6 +42,7 @@ const faulty = (faults: readonly Fault[] | undefined) => faults && {annotations:
 function machineTemplateSpec(
   {persistent, checkStrategy}: ClusterDesign,
   faults: readonly Fault[] | undefined,
+  host?: string,
 ): object {
   const image = `localhost/node:${KUBERNETES_VERSION}`
   const dataVolume = {
@@ -56,6 +59,7 @@ function machineTemplateSpec(
       devices: {disks: [{name: 'root', disk: {bus: 'virtio'}}]},
     },
     evictionStrategy: 'External',
+    nodeSelector: host && {'kubernetes.io/hostname': host},
     volumes: [{name: 'root', ...(persistent ? {dataVolume: {name: 'root'}} : {containerDisk: {image}})}],
   }
   const vm = {
@@ -108,7 +112,7 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
     CAPK_GROUP,
     'KubevirtMachineTemplate',
     '-md',
-    machineTemplateSpec(design, faults?.workers),
+    machineTemplateSpec(design, faults?.workers, design.workerHost),
   )
   const configTemplate = object(BOOTSTRAP_GROUP, 'KubeadmConfigTemplate', '-md', {template: {spec: kubeadm}})
   const labels = {'cluster.x-k8s.io/deployment-name': `${name}-md`}
@@ -126,6 +130,7 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
       },
     },
   })
+  const poolProvider = object(CAPK_GROUP, SIMULATED_POOL_KIND, '-pool', {})
   const pool = object(CLUSTER_API_GROUP, 'MachinePool', '-pool', {
     clusterName: name,
     replicas: design.pooled,
@@ -133,8 +138,8 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
       spec: {
         clusterName: name,
         version: KUBERNETES_VERSION,
-        infrastructureRef: refer(object(CAPK_GROUP, SIMULATED_POOL_KIND, '-pool', {})),
-        bootstrap: {dataSecretName: ''},
+        infrastructureRef: refer(poolProvider),
+        bootstrap: {dataSecretName: `${name}-pool`},
       },
     },
   })
@@ -148,6 +153,6 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
     controlPlaneTemplate,
     controlPlane,
     ...(workers > 0 ? [workerTemplate, configTemplate, deployment] : []),
-    ...(design.pooled === undefined ? [] : [pool]),
+    ...(design.pooled === undefined ? [] : [poolProvider, pool]),
   ]
 }

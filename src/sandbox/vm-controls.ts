@@ -1,4 +1,5 @@
 import type {Client} from '../kube/client.js'
+import {Nodes} from '../model/core.js'
 import {BadInput} from '../model/failure.js'
 import {VirtualMachineInstances, VirtualMachines} from '../model/kubevirt.js'
 import {keyText, type ObjectKey} from '../model/object.js'
@@ -30,4 +31,16 @@ export async function evict(host: Client, vm: ObjectKey): Promise<void> {
 
 export async function restart(host: Client, vm: ObjectKey): Promise<void> {
   await host.delete(VirtualMachineInstances, vm)
+}
+
+/** As `virtctl stop` and `virtctl start` do. */
+export async function setHalted(host: Client, vm: ObjectKey, isHalted: boolean): Promise<void> {
+  const spec = {running: null, runStrategy: isHalted ? 'Halted' : 'Always'}
+  await host.patch(VirtualMachines, vm, {spec}, BY_SANDBOX)
+}
+
+/** Takes a host such as `host-3` down with every VM on it, or brings it back. */
+export async function setHostDown(infra: Client, name: string, isDown: boolean): Promise<void> {
+  const annotations = isDown ? staging('host-down') : staging()
+  await infra.patch(Nodes, {name}, {metadata: {annotations}}, BY_SANDBOX)
 }

@@ -5,17 +5,29 @@ import {type Endpoint, hostPortOf} from '../kube/endpoint.js'
 import {KubeconfigError} from '../kube/errors.js'
 import {resolveKubeconfig} from '../kube/kubeconfig/local.js'
 import {MACHINE_NAMESPACE_LABEL, ROLE_LABEL} from '../model/capk.js'
+import {Nodes} from '../model/core.js'
 import {BadInput} from '../model/failure.js'
-import {type VirtualMachine, VirtualMachines} from '../model/kubevirt.js'
-import {keyOf} from '../model/object.js'
-import {faultsOf, VM_FAULTS, VM_INCIDENTS, type VmFault} from '../sandbox/faults.js'
+import {
+  runStrategyOf,
+  type VirtualMachine,
+  VirtualMachineInstances,
+  VirtualMachines,
+} from '../model/kubevirt.js'
+import {keyOf, keyText} from '../model/object.js'
+import {faultsOf, hasFault, OTHER_FAULTS, VM_FAULTS, VM_INCIDENTS, type VmFault} from '../sandbox/faults.js'
 import {CONTEXTS} from '../sandbox/kubeconfig.js'
 import {LOOPBACK} from '../sandbox/servers/ports.js'
 import {Dvs} from '../sandbox/simulators/kinds.js'
-import {checkRunning, evict, restart, stageFaults} from '../sandbox/vm-controls.js'
+import {checkRunning, evict, restart, setHalted, setHostDown, stageFaults} from '../sandbox/vm-controls.js'
 import {sandboxKubeconfig} from './sandbox.js'
 
-const AT_BOOT: readonly string[] = ['unschedulable', 'image-pull', 'bootstrap-hangs'] satisfies VmFault[]
+const AT_BOOT: readonly string[] = [
+  'unschedulable',
+  'quota',
+  'no-storage-class',
+  'image-pull',
+  'bootstrap-hangs',
+] satisfies VmFault[]
 const isImportFault = (fault: string): boolean => fault.startsWith('import-')
 
 export interface FaultRow {
@@ -23,6 +35,7 @@ export interface FaultRow {
   readonly name: string
   readonly status?: string
   readonly faults: readonly string[]
+  readonly host?: string
 }
 
 export interface Injection extends FaultRow {
@@ -63,7 +76,7 @@ async function withVms<T>(
   try {
     const {items} = await infra.list(VirtualMachines)
     return await use(
-      items.filter((vm) => !namespace || rowOf(vm).namespace === namespace),
+      items.filter((vm) => !namespace || vm.metadata.labels?.[MACHINE_NAMESPACE_LABEL] === namespace),
       infra,
     )
   } finally {
@@ -71,13 +84,26 @@ async function withVms<T>(
   }
 }
 
-function rowOf(vm: VirtualMachine): FaultRow {
-  const {name, labels} = vm.metadata
-  return {
-    namespace: labels?.[MACHINE_NAMESPACE_LABEL],
-    name,
-    status: vm.status?.printableStatus,
-    faults: faultsOf(vm),
+/** Gives the way to describe a VM, with its host. */
+async function rowsFrom(infra: Client): Promise<(vm: VirtualMachine) => FaultRow> {
+  const [instances, nodes] = await Promise.all([infra.list(VirtualMachineInstances), infra.list(Nodes)])
+  const hosts = new Map(instances.items.map(({metadata, status}) => [keyText(metadata), status?.nodeName]))
+  const down = nodes.items.filter((node) => hasFault(node, 'host-down')).map(({metadata}) => metadata.name)
+  return (vm) => {
+    const {name, labels} = vm.metadata
+    const host = hosts.get(keyText(vm.metadata))
+    const faults = [
+      ...faultsOf(vm),
+      ...(runStrategyOf(vm) === 'Halted' ? ['halted'] : []),
+      ...(host && down.includes(host) ? ['host-down'] : []),
+    ]
+    return {
+      namespace: labels?.[MACHINE_NAMESPACE_LABEL],
+      name,
+      status: vm.status?.printableStatus,
+      faults,
+      host,
+    }
   }
 }
 
@@ -120,15 +146,23 @@ function checkApplies(vm: VirtualMachine, trouble: string): void {
 }
 
 export function listFaults(namespace: string | undefined, env: NodeJS.ProcessEnv): Promise<FaultRow[]> {
-  return withVms(env, namespace, async (vms) => vms.map(rowOf))
+  return withVms(env, namespace, async (vms, infra) => vms.map(await rowsFrom(infra)))
+}
+
+/** A host is named by itself when no VM is left on it to name it by. */
+async function injectIntoHost(infra: Client, {machine: host, troubles}: FaultRequest): Promise<Injection> {
+  const other = troubles.find((trouble) => trouble !== 'host-down')
+  if (other)
+    throw new BadInput(`${host} is a host, and ${other} is for a machine.`, 'Give host-down, or --clear.')
+  const isDown = troubles.length > 0
+  await setHostDown(infra, host, isDown)
+  return {name: host, host, faults: isDown ? ['host-down'] : [], restarted: false, evicted: false}
 }
 
 /** Adds faults to those staged on a machine's VM, and restarts it if they strike only at boot. */
-export async function injectFaults(
-  {machine, namespace, troubles, clear}: FaultRequest,
-  env: NodeJS.ProcessEnv,
-): Promise<Injection> {
-  const known = Object.keys({...VM_FAULTS, ...VM_INCIDENTS})
+export async function injectFaults(request: FaultRequest, env: NodeJS.ProcessEnv): Promise<Injection> {
+  const {machine, namespace, troubles, clear} = request
+  const known = Object.keys({...VM_FAULTS, ...OTHER_FAULTS, ...VM_INCIDENTS})
   const unknown = troubles.find((trouble) => !known.includes(trouble))
   if (unknown !== undefined)
     throw new BadInput(`There is no fault "${unknown}".`, `Choose from ${known.join(', ')}.`)
@@ -136,25 +170,35 @@ export async function injectFaults(
     throw new BadInput('No fault was named.', `Give --clear, or one of ${known.join(', ')}.`)
 
   return withVms(env, namespace, async (vms, infra) => {
+    if (/^host-\d+$/.test(machine) && (await infra.get(Nodes, {name: machine})))
+      return injectIntoHost(infra, request)
     const vm = vmOf(vms, machine, namespace)
     for (const trouble of troubles) checkApplies(vm, trouble)
     const key = keyOf(vm)
     const evicted = troubles.includes('evict')
-    if (evicted) await checkRunning(infra, key)
-    const before = faultsOf(vm)
+    if (evicted || troubles.includes('host-down')) await checkRunning(infra, key)
+    const row = (await rowsFrom(infra))(vm)
+    const before = row.faults
     const faults = [
-      ...new Set([...(clear ? [] : before), ...troubles.filter((trouble) => trouble in VM_FAULTS)]),
+      ...new Set([...(clear ? [] : before), ...troubles.filter((trouble) => !(trouble in VM_INCIDENTS))]),
     ]
+    const hasTurned = (fault: string): boolean => faults.includes(fault) !== before.includes(fault)
     const added = faults.filter((fault) => !before.includes(fault))
     const reimports = added.some(isImportFault)
     const restarted =
       troubles.includes('restart') || reimports || added.some((fault) => AT_BOOT.includes(fault))
 
-    await stageFaults(infra, key, faults)
+    await stageFaults(
+      infra,
+      key,
+      faults.filter((fault) => !(fault in OTHER_FAULTS)),
+    )
+    if (hasTurned('halted')) await setHalted(infra, key, faults.includes('halted'))
+    if (hasTurned('host-down') && row.host) await setHostDown(infra, row.host, faults.includes('host-down'))
     if (evicted) await evict(infra, key)
     for (const {metadata} of (reimports && vm.spec.dataVolumeTemplates) || [])
       await infra.delete(Dvs, {...key, name: metadata?.name ?? ''})
     if (restarted) await restart(infra, key)
-    return {...rowOf(vm), status: undefined, faults, restarted, evicted}
+    return {...row, status: undefined, faults, restarted, evicted}
   })
 }

@@ -185,7 +185,21 @@ describe('a running sandbox', () => {
     expect(vmi.json.status.evacuationNodeName).toMatch(/^host-/)
   })
 
+  test('a host goes down and comes back, and a VM is halted and started', async () => {
+    const row = async () =>
+      (await sandbox('fault', '-o', 'json')).json.items.find(({name}) => name.startsWith('green-cp'))
+    const {host} = (await sandbox('fault', 'green-cp', 'host-down', '-o', 'json')).json
+    expect(await row()).toMatchObject({host, status: 'Running', faults: ['host-down']})
+    expect((await sandbox('fault', host, '--clear')).stdout).toContain(`${host} has no faults`)
+    await sandbox('fault', 'green-cp', 'halted')
+    await expect.poll(row).toMatchObject({status: 'Stopped', faults: ['halted']})
+    await sandbox('fault', 'green-cp', '--clear')
+    await expect.poll(row).toMatchObject({status: 'Running', faults: []})
+  })
+
   test.each([
+    ['host-1 no-ip', 'host-1 is a host'],
+    ['green-md host-down', 'is not running'],
     ['nobody no-ip', 'No machine "nobody"'],
     ['green-cp no-ip -n default', 'No machine "green-cp" of namespace default'],
     ['blue-md no-ip', 'could mean'],

@@ -11,7 +11,7 @@ import {KubevirtClusters, KubevirtMachines} from '../../src/model/capk.js'
 import {Clusters, Machines} from '../../src/model/cluster-api.js'
 import {conditionOf} from '../../src/model/conditions.js'
 import {ConfigMaps, Events, Namespaces, Nodes, Pods, Secrets, Services} from '../../src/model/core.js'
-import {Dvs, Vmis, Vms} from '../../src/sandbox/simulators/kinds.js'
+import {Claims, Dvs, Vmis, Vms} from '../../src/sandbox/simulators/kinds.js'
 import {
   evict,
   type Fleet,
@@ -106,15 +106,15 @@ function bootTests() {
     expect((await vmi(fault)).status.conditions.map(({type}) => type)).toEqual(['Ready', 'LiveMigratable'])
   })
 
-  test('a deleted VM takes its instance, pod and volume along', async () => {
+  test('a deleted VM takes its instance, pod, volume and claim along', async () => {
     await boot('doomed', {spec: {dataVolumeTemplates: dataVolumeTemplates('doomed')}})
     const left = async () => {
       const lists = await Promise.all(
-        [Vms, Vmis, Dvs, Pods].map((kind: any) => fleet.infra.client.list(kind)),
+        [Vms, Vmis, Dvs, Claims, Pods].map((kind: any) => fleet.infra.client.list(kind)),
       )
       return lists.flatMap(({items}) => items).filter(({metadata}) => metadata.name.includes('doomed'))
     }
-    expect(await left()).toHaveLength(4)
+    expect(await left()).toHaveLength(5)
     await fleet.infra.client.delete(Vms, at('doomed'))
     await idle()
     expect(await left()).toEqual([])
@@ -206,6 +206,9 @@ describe('on our CRDs', () => {
     expect(after.status.interfaces[0].ipAddress).toMatch(/^127\./)
     expect(after.status.interfaces[0].ipAddress).not.toBe(before.status.interfaces[0].ipAddress)
     expect(conditionOf(await node('worker'), 'Ready')?.status).toBe('True')
+    expect((await fleet.workload.read(await node('worker'))).status.addresses).toEqual([
+      {type: 'InternalIP', address: after.status.interfaces[0].ipAddress},
+    ])
     await stageFaults(fleet.infra.client, at('worker'), ['no-node'])
     await restart(fleet.infra.client, at('worker'))
     await idle()
@@ -221,6 +224,13 @@ describe('on our CRDs', () => {
     expect(metadata.uid).toBe(before.metadata.uid)
     expect(status.nodeName).not.toBe(before.status.nodeName)
     expect(status.evacuationNodeName).toBeUndefined()
+    const pods = await fleet.infra.client.list(Pods, {
+      labelSelector: `kubevirt.io/created-by=${metadata.uid}`,
+    })
+    expect(Object.fromEntries(pods.items.map((pod) => [pod.spec?.nodeName, pod.status?.phase]))).toEqual({
+      [before.status.nodeName]: 'Succeeded',
+      [status.nodeName]: 'Running',
+    })
   })
 
   test('SSH takes only the user and key of the user data, and shows the sentinel after bootstrap', async () => {
@@ -300,7 +310,12 @@ describe('on our CRDs', () => {
     await idle()
     await management.delete(machine)
     await idle()
-    expect(conditionOf(await management.read(machine), 'DrainingSucceeded')?.message).toContain('default/app')
+    expect(conditionOf(await management.read(machine), 'Deleting')).toMatchObject({
+      reason: 'DrainingNode',
+      message: expect.stringMatching(
+        /^Drain not completed yet \(started at .*\):\n\* Pod default\/app: cannot evict/,
+      ),
+    })
     await workload.delete(budget)
     await expect
       .poll(() => Promise.all([management.read(machine), node(name), workload.read(pod)]))

@@ -1,5 +1,6 @@
 import type {Duplex} from 'node:stream'
-import {namespace} from '../../src/sandbox/apply.js'
+import {installCrds, namespace} from '../../src/sandbox/apply.js'
+import {simulatedPoolCrd} from '../../src/sandbox/crds/capk.js'
 import {
   type ClusterDesign,
   clusterManifests,
@@ -83,8 +84,10 @@ export async function startFleet(options: FleetOptions = {}) {
     /** Every write by the product, on each cluster, since this call. */
     markWrites: () => markWritesOn(management, infra, workload),
     /** Applies a cluster of our own design, in the installed version. Gives its objects, the Cluster first. */
-    addCluster: (design: ClusterDesign) =>
-      management.apply(clusterManifests({version, central: topology === 'central', ...design})),
+    async addCluster(design: ClusterDesign) {
+      if (design.pooled !== undefined) await installCrds(management.client, [simulatedPoolCrd()])
+      return management.apply(clusterManifests({version, central: topology === 'central', ...design}))
+    },
     redirect(vmName: string, port: number, loopbackPort: number | undefined) {
       if (loopbackPort === undefined) redirects.delete(`${vmName}:${port}`)
       else redirects.set(`${vmName}:${port}`, loopbackPort)

@@ -1,6 +1,7 @@
 import {CAPK_GROUP} from '../../model/capk.js'
 import type {ConditionShape} from '../../model/conditions.js'
 import type {CustomResourceDefinition} from '../../model/core.js'
+import {SIMULATED_POOL_KIND} from '../manifests.js'
 import {
   addresses,
   anything,
@@ -72,4 +73,9 @@ export function capkCrds(shape: ConditionShape): CustomResourceDefinition[] {
       status: isNew ? record({capacity: mapOf({'x-kubernetes-int-or-string': true})}) : undefined,
     }),
   ]
+}
+
+export function simulatedPoolCrd(): CustomResourceDefinition {
+  const labels = {'cluster.x-k8s.io/v1beta1': 'v1alpha1'}
+  return define({group: CAPK_GROUP, version: 'v1alpha1', kind: SIMULATED_POOL_KIND, labels, status: anything})
 }

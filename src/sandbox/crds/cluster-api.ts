@@ -31,6 +31,7 @@ const LEGACY_COUNTS = each(
   'availableReplicas',
   'unavailableReplicas',
   'updatedReplicas',
+  'fullyLabeledReplicas',
 )
 const SCALABLE = {
   status: {},
@@ -42,12 +43,14 @@ interface StatusFields {
   /** Flags that never revert: v1beta2's names, by v1beta1's. */
   readonly latches?: Readonly<Record<string, string>>
   readonly counted?: boolean
+  /** v1beta2's own fields, which v1beta1 keeps under `v1beta2`. */
+  readonly newer?: Fields
 }
 
-function statusOf(version: ClusterApiVersion, {both, latches = {}, counted}: StatusFields): Schema {
+function statusOf(version: ClusterApiVersion, {both, latches = {}, counted, newer}: StatusFields): Schema {
   const common = {...both, phase: text, observedGeneration: integer, ...(counted && {replicas: integer})}
   const legacy = {conditions: conditions('old'), ...FAILURE, ...(counted && LEGACY_COUNTS)}
-  const standard = {conditions: conditions('new'), ...(counted && COUNTS)}
+  const standard = {conditions: conditions('new'), ...(counted && COUNTS), ...newer}
   if (version === 'v1beta1') {
     return record({...common, ...legacy, ...each(flag, ...Object.keys(latches)), v1beta2: record(standard)})
   }
@@ -85,7 +88,14 @@ export function clusterApiCrds(version: ClusterApiVersion): CustomResourceDefini
       kind: 'Cluster',
       shortNames: ['cl'],
       spec: openRecord({paused: flag, infrastructureRef: reference, controlPlaneRef: reference}),
-      status: statusOf(version, {latches: {...infrastructure, controlPlaneReady: 'controlPlaneInitialized'}}),
+      status: statusOf(version, {
+        latches: {...infrastructure, controlPlaneReady: 'controlPlaneInitialized'},
+        newer: each(
+          record({...COUNTS, ...each(integer, 'desiredReplicas', 'replicas')}),
+          'controlPlane',
+          'workers',
+        ),
+      }),
       columns: {Phase: '.status.phase'},
     }),
     define({
@@ -94,7 +104,13 @@ export function clusterApiCrds(version: ClusterApiVersion): CustomResourceDefini
       shortNames: ['ma'],
       spec: openRecord(machineSpec, 'clusterName', 'bootstrap', 'infrastructureRef'),
       status: statusOf(version, {
-        both: {addresses, nodeRef, nodeInfo: anything, lastUpdated: time},
+        both: {
+          addresses,
+          nodeRef,
+          nodeInfo: anything,
+          lastUpdated: time,
+          deletion: record(each(time, 'nodeDrainStartTime', 'waitForNodeVolumeDetachStartTime')),
+        },
         latches: machineLatches,
       }),
       columns: {...columns, Node: '.status.nodeRef.name', Version: '.spec.version'},
@@ -125,7 +141,7 @@ export function clusterApiCrds(version: ClusterApiVersion): CustomResourceDefini
         'machineTemplate',
       ),
       status: statusOf(version, {
-        both: {ready: flag},
+        both: {ready: flag, version: text},
         latches: {initialized: 'controlPlaneInitialized'},
         counted: true,
       }),

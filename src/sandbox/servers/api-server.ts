@@ -32,15 +32,18 @@ export class SandboxServer {
   private constructor(
     readonly setup: ServerSetup,
     private readonly monitor: KeyPair,
+    /** Its newest certificate. */
+    public serving: KeyPair,
   ) {}
 
   static async start(setup: ServerSetup, signal?: AbortSignal): Promise<SandboxServer> {
     const {authority, folder} = setup
-    const server = new SandboxServer(setup, await authority.client('system:sandbox', [ADMINS]))
+    const monitor = await authority.client('system:sandbox', [ADMINS])
+    const server = new SandboxServer(setup, monitor, await authority.serving())
     mkdirSync(folder)
     server.save('ca.crt', authority.cert)
     server.savePair('aggregator', await authority.client(AGGREGATOR))
-    server.savePair('serving', await authority.serving())
+    server.savePair('serving', server.serving)
     server.save('service-accounts.key', (await authority.client('service-accounts')).key)
     await retryingTakenPorts(async () => {
       server.port = await freePort()
@@ -82,7 +85,8 @@ export class SandboxServer {
     const isServed = () => this.answers('/version', host)
     const reissue = async (): Promise<void> => {
       if (await isServed()) return
-      this.save('serving.crt', (await this.setup.authority.serving([...this.hosts])).cert)
+      this.serving = await this.setup.authority.serving([...this.hosts])
+      this.save('serving.crt', this.serving.cert)
       await until(`a certificate for ${host}`, isServed, signal)
     }
     this.certifying = this.certifying.then(reissue, reissue)

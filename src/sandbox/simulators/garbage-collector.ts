@@ -14,6 +14,7 @@ import {allFinished} from '../until.js'
 import {
   BootstrapConfigs,
   BootstrapTemplates,
+  Claims,
   ControlPlanes,
   Dvs,
   MachineDeployments,
@@ -40,7 +41,7 @@ const COLLECTED: readonly Resource[] = [
     BootstrapTemplates,
   ],
   ...[KubevirtClusters, KubevirtMachines, KubevirtMachineTemplates],
-  ...[Vms, Vmis, Dvs],
+  ...[Vms, Vmis, Dvs, Claims],
 ]
 
 type Tables = readonly Table<KubeObject>[]

@@ -1,16 +1,21 @@
 // The kinds that simulators need more of than the product does.
-import {CLUSTER_API_GROUP, Clusters, type ContractReference} from '../../model/cluster-api.js'
-import type {Condition} from '../../model/conditions.js'
+
+import {CAPK_GROUP} from '../../model/capk.js'
+import {type Address, CLUSTER_API_GROUP, Clusters, type ContractReference} from '../../model/cluster-api.js'
+import type {Condition, HasConditions} from '../../model/conditions.js'
+import type {Node} from '../../model/core.js'
 import type {
   DataVolume,
   InstanceSpec,
   TemplateMetadata,
   VirtualMachine,
   VirtualMachineInstance,
+  Volume,
 } from '../../model/kubevirt.js'
-import type {KubeObject} from '../../model/object.js'
+import type {KubeObject, Labels} from '../../model/object.js'
 import {defineResource} from '../../model/resource.js'
 import {BOOTSTRAP_GROUP, CONTROL_PLANE_GROUP} from '../crds/cluster-api.js'
+import {SIMULATED_POOL_KIND} from '../manifests.js'
 
 export interface Template<Spec = object> {
   readonly metadata?: TemplateMetadata
@@ -83,8 +88,13 @@ export interface Vm extends VirtualMachine {
 }
 
 export interface Vmi extends KubeObject {
-  readonly spec: InstanceSpec
+  readonly spec: Omit<InstanceSpec, 'volumes'> & {
+    readonly nodeSelector?: Labels
+    readonly volumes?: readonly (Volume & {readonly containerDisk?: {readonly image: string}})[]
+  }
   readonly status?: VirtualMachineInstance['status'] & {
+    /** The host of each launcher pod, by the pod's UID. */
+    readonly activePods?: Labels
     readonly phaseTransitionTimestamps?: readonly {
       readonly phase: string
       readonly phaseTransitionTimestamp: string
@@ -97,7 +107,26 @@ export interface Vmi extends KubeObject {
   }
 }
 
+interface ClaimSpec {
+  readonly storageClassName?: string
+  readonly resources?: object
+}
+
+export interface Claim extends KubeObject {
+  readonly spec: ClaimSpec
+  readonly status?: {readonly phase?: string}
+}
+
+/** A Node, whole: a host's or a guest's. */
+export interface Computer extends Node {
+  readonly status?: Node['status'] & {
+    readonly addresses?: readonly Address[]
+    readonly volumesAttached?: readonly {readonly name: string}[]
+  }
+}
+
 export interface Dv extends KubeObject {
+  readonly spec?: {readonly storage?: ClaimSpec; readonly pvc?: ClaimSpec}
   readonly status?: Omit<NonNullable<DataVolume['status']>, 'conditions'> & {
     readonly conditions?: readonly (Condition & {readonly lastHeartbeatTime?: string})[]
   }
@@ -106,3 +135,15 @@ export interface Dv extends KubeObject {
 export const Vms = defineResource<Vm>('kubevirt.io', ['v1'], 'VirtualMachine')
 export const Vmis = defineResource<Vmi>('kubevirt.io', ['v1'], 'VirtualMachineInstance')
 export const Dvs = defineResource<Dv>('cdi.kubevirt.io', ['v1beta1'], 'DataVolume')
+export const Computers = defineResource<Computer>('', ['v1'], 'Node', {namespaced: false})
+export const Claims = defineResource<Claim>('', ['v1'], 'PersistentVolumeClaim')
+export const StorageClasses = defineResource<KubeObject>('storage.k8s.io', ['v1'], 'StorageClass', {
+  namespaced: false,
+  plural: 'storageclasses',
+})
+export const Quotas = defineResource<KubeObject>('', ['v1'], 'ResourceQuota')
+export const PoolProviders = defineResource<KubeObject & HasConditions>(
+  CAPK_GROUP,
+  ['v1alpha1'],
+  SIMULATED_POOL_KIND,
+)

@@ -1,25 +1,16 @@
 import {CLUSTER_LABEL, UNINITIALIZED_TAINT} from '../../model/cluster-api.js'
-import {conditionOf} from '../../model/conditions.js'
-import {type Node, Nodes, Pods} from '../../model/core.js'
-import {isDeleting, type KubeObject, type ObjectKey, timestamp} from '../../model/object.js'
+import {Pods} from '../../model/core.js'
+import {isDeleting, type KubeObject, keyText, type ObjectKey} from '../../model/object.js'
 import {hasFault} from '../faults.js'
-import {type Guest, isBootstrapped, isControlPlane, userDataOf} from './guest.js'
-import {Vmis, Vms} from './kinds.js'
+import {clusterOf, type Guest, isBootstrapped, isControlPlane, userDataOf} from './guest.js'
+import {Computers, Vmis, Vms} from './kinds.js'
+import {conditionsOf, keepNode} from './node.js'
 import type {Simulator} from './simulator.js'
-import type {Site, Table} from './site.js'
+import type {Site} from './site.js'
+import {NODE_CLUSTER_ANNOTATION} from './workload-front.js'
 
-// Admission puts it on every new Node, and a controller that we lack takes it off.
-const NOT_READY_TAINT = 'node.kubernetes.io/not-ready'
-
-function readiness(isUp: boolean) {
-  const lastTransitionTime = timestamp(new Date())
-  const state = isUp
-    ? {status: 'True', reason: 'KubeletReady', message: 'kubelet is posting ready status'}
-    : {status: 'Unknown', reason: 'NodeStatusUnknown', message: 'Kubelet stopped posting node status.'}
-  return {type: 'Ready', ...state, lastTransitionTime, lastHeartbeatTime: lastTransitionTime}
-}
-
-interface Computer {
+interface Registration {
+  readonly cluster: ObjectKey
   readonly name: string
   readonly version?: string
   readonly address?: string
@@ -27,16 +18,23 @@ interface Computer {
   readonly isControlPlane?: boolean
 }
 
-export function newNode({name, version, address, uid, isControlPlane}: Computer) {
+const addressesOf = (address: string | undefined) => (address ? [{type: 'InternalIP', address}] : undefined)
+const addressOf = ({vmi}: Guest): string | undefined => vmi.status?.interfaces?.[0]?.ipAddress
+
+export function newNode({name, cluster, version, address, uid, isControlPlane}: Registration) {
   const role = isControlPlane ? {'node-role.kubernetes.io/control-plane': ''} : undefined
   return {
-    metadata: {name, labels: {'kubernetes.io/hostname': name.slice(0, 63), ...role}},
+    metadata: {
+      name,
+      labels: {'kubernetes.io/hostname': name.slice(0, 63), ...role},
+      annotations: {[NODE_CLUSTER_ANNOTATION]: keyText(cluster)},
+    },
     spec: {
       taints: role ? Object.keys(role).map((key) => ({key, effect: 'NoSchedule'})) : [UNINITIALIZED_TAINT],
     },
     status: {
-      conditions: [readiness(true)],
-      addresses: [...(address ? [{type: 'InternalIP', address}] : []), {type: 'Hostname', address: name}],
+      conditions: conditionsOf(true),
+      addresses: addressesOf(address),
       nodeInfo: {
         kubeletVersion: version,
         systemUUID: uid,
@@ -50,28 +48,21 @@ export function newNode({name, version, address, uid, isControlPlane}: Computer)
 }
 
 function nodeOf(guest: Guest, userData: string) {
-  const {metadata, status} = guest.vmi
+  const {metadata} = guest.vmi
   return newNode({
     name: metadata.name,
     uid: metadata.uid,
-    address: status?.interfaces?.[0]?.ipAddress,
+    cluster: clusterOf(guest.vmi),
+    address: addressOf(guest),
     version: /kubernetesVersion: (\S+)/.exec(userData)?.[1],
-    isControlPlane: isControlPlane(guest),
+    isControlPlane: isControlPlane(guest.vmi),
   })
-}
-
-/** Shows on a Node whether its kubelet runs. */
-export async function keepNode(nodes: Table<Node>, given: Node, isUp: boolean): Promise<void> {
-  const taints = given.spec?.taints?.filter(({key}) => key !== NOT_READY_TAINT)
-  const node = await nodes.patch(given, {spec: taints && {taints}})
-  const ready = readiness(isUp)
-  if (conditionOf(node, 'Ready')?.status !== ready.status) await nodes.setStatus(node, {conditions: [ready]})
 }
 
 /** Registers a Node for each bootstrapped guest of a cluster, and again if that Node is deleted. */
 export async function simulateKubelets(simulator: Simulator, host: Site, workload: Site): Promise<void> {
   const {signal, pace} = simulator
-  const [vms, vmis, nodes] = await Promise.all([host.table(Vms), host.table(Vmis), workload.table(Nodes)])
+  const [vms, vmis, nodes] = await Promise.all([host.table(Vms), host.table(Vmis), workload.table(Computers)])
   const joined = new Map<string, ObjectKey>()
 
   const wake = simulator.loop('kubelet', async (key, wakeIn) => {
@@ -82,7 +73,9 @@ export async function simulateKubelets(simulator: Simulator, host: Site, workloa
     else if (!joined.has(key.name)) return
     let node = nodes.get({name: key.name})
     if (isUp) node ??= await nodes.ensure(nodeOf(guest, await userDataOf(host.client, guest)))
-    if (node && isUp) node = await nodes.setStatus(node, {nodeInfo: {bootID: guest.vmi.metadata.uid}})
+    const bootID = vmi?.metadata.uid
+    if (node && isUp && (node.status?.nodeInfo?.bootID !== bootID || !node.status?.addresses))
+      node = await nodes.setStatus(node, {nodeInfo: {bootID}, addresses: addressesOf(addressOf(guest))})
     if (node) await keepNode(nodes, node, isUp)
     if (!isUp) joined.delete(key.name)
   })

@@ -18,7 +18,7 @@ const anyAddress = (): string => `127.${randomInt(160, 250)}.${randomInt(256)}.$
 export async function simulateLoadBalancer(
   simulator: Simulator,
   site: Site,
-  workload?: Workload,
+  workload: Workload,
 ): Promise<void> {
   const [services, vms, vmis] = await Promise.all([site.table(Services), site.table(Vms), site.table(Vmis)])
   const balancers = new Map<string, {readonly ip: string; readonly closing: AbortController}>()

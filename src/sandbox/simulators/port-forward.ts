@@ -18,6 +18,7 @@ import {until} from '../until.js'
 import {apiServerOf, type Guest, isBootstrapped, isRunning, type Listener, userDataOf} from './guest.js'
 import {newHostKey, sshServer} from './guest-ssh.js'
 import {Vmis, Vms} from './kinds.js'
+import {isFrozen} from './kubevirt/host.js'
 import {type Refusal, requestRestart} from './kubevirt/restart.js'
 import type {Simulator, Workload} from './simulator.js'
 import type {Site} from './site.js'
@@ -137,7 +138,7 @@ export async function simulatePortForward(
   simulator: Simulator,
   site: Site,
   authority: Authority,
-  workload: Workload | undefined,
+  workload: Workload,
   hooks: TunnelHooks = {},
 ): Promise<void> {
   const {signal, pace} = simulator
@@ -187,7 +188,7 @@ export async function simulatePortForward(
   }
   vms.onChange(signal, cutStale)
   vmis.onChange(signal, ({metadata}, {after}) => {
-    if (after) return
+    if (after && !isFrozen(after)) return
     for (const [socket, {guest}] of tunnels) if (guest.vmi.metadata.uid === metadata.uid) socket.destroy()
   })
 

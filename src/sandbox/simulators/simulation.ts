@@ -2,6 +2,7 @@ import {connect} from '../kubeconfig.js'
 import type {SandboxServer} from '../servers/api-server.js'
 import {allFinished, until} from '../until.js'
 import {simulateClusterApi} from './cluster-api/cluster.js'
+import {holdKubeadmLeases} from './cluster-api/leases.js'
 import {simulateGarbageCollector} from './garbage-collector.js'
 import {finishTerminatingPods, simulateKubelets} from './kubelet.js'
 import {simulateKubevirt} from './kubevirt/vm.js'
@@ -9,6 +10,7 @@ import {simulateLoadBalancer} from './load-balancer.js'
 import {simulatePortForward, type TunnelHooks} from './port-forward.js'
 import {type Pace, Simulator, type Workload} from './simulator.js'
 import {Site} from './site.js'
+import {WorkloadFront} from './workload-front.js'
 
 export const SIMULATORS = [
   'cluster-api',
@@ -24,7 +26,7 @@ interface SimulationOptions {
   readonly management: SandboxServer
   /** The servers that have KubeVirt. With central infra, the management server is one of them. */
   readonly hosts: readonly SandboxServer[]
-  readonly workload?: SandboxServer
+  readonly workload: SandboxServer
   readonly pace: Pace
   readonly tunnelHooks?: TunnelHooks
   /** Gets a line for each failed pass. */
@@ -38,15 +40,16 @@ export class Simulation {
   private constructor(
     private readonly options: SimulationOptions,
     private readonly sites: ReadonlyMap<SandboxServer, Site>,
+    private readonly workload: Workload,
   ) {}
 
   static async over(options: SimulationOptions): Promise<Simulation> {
     const {management, hosts, workload} = options
-    const sites = new Map<SandboxServer, Site>()
-    for (const server of new Set([management, ...hosts, workload ?? management])) {
-      sites.set(server, new Site(connect(await server.access('simulator'))))
-    }
-    return new Simulation(options, sites)
+    const siteOf = async (server: SandboxServer) => new Site(connect(await server.access('simulator')))
+    const site = await siteOf(workload)
+    const sites = new Map([[workload, site]])
+    for (const server of new Set([management, ...hosts])) sites.set(server, await siteOf(server))
+    return new Simulation(options, sites, {server: workload, site, front: new WorkloadFront(workload)})
   }
 
   async start(...names: readonly SimulatorName[]): Promise<void> {
@@ -84,30 +87,28 @@ export class Simulation {
     const stopped = this.stop(...SIMULATORS)
     for (const {client} of this.sites.values()) client.close()
     await stopped
+    await this.workload.front.close()
   }
 
   private launch(name: SimulatorName, simulator: Simulator): Promise<void>[] {
-    const {options} = this
-    const sitesOf = (...servers: (SandboxServer | undefined)[]): Site[] =>
+    const {options, workload} = this
+    const sitesOf = (...servers: SandboxServer[]): Site[] =>
       [...this.sites].filter(([server]) => servers.includes(server)).map(([, site]) => site)
     const hosts = sitesOf(...options.hosts)
-    const [site] = sitesOf(options.workload)
-    const workload: Workload | undefined = site && options.workload && {site, server: options.workload}
     const {authority} = options.management.setup
     switch (name) {
       case 'cluster-api':
-        return sitesOf(options.management).map((management) =>
-          simulateClusterApi(simulator, management, workload),
-        )
+        return sitesOf(options.management).flatMap((management) => [
+          simulateClusterApi(simulator, management, hosts, workload),
+          holdKubeadmLeases(simulator, management),
+        ])
       case 'kubevirt':
-        return hosts.map((host) => simulateKubevirt(simulator, host))
+        return hosts.map((host, index) => simulateKubevirt(simulator, host, index))
       case 'kubelet':
-        return site
-          ? [
-              finishTerminatingPods(simulator, site),
-              ...hosts.map((host) => simulateKubelets(simulator, host, site)),
-            ]
-          : []
+        return [
+          finishTerminatingPods(simulator, workload.site),
+          ...hosts.map((host) => simulateKubelets(simulator, host, workload.site)),
+        ]
       case 'load-balancer':
         return hosts.map((host) => simulateLoadBalancer(simulator, host, workload))
       case 'garbage-collector':

@@ -4,6 +4,7 @@ import {explain} from '../../model/failure.js'
 import {keyText, type ObjectKey} from '../../model/object.js'
 import type {SandboxServer} from '../servers/api-server.js'
 import type {Site} from './site.js'
+import type {WorkloadFront} from './workload-front.js'
 
 const STALE_RETRY_MS = 20
 const FAILURE_RETRY_MS = 500
@@ -20,6 +21,7 @@ export interface Pace {
 export interface Workload {
   readonly server: SandboxServer
   readonly site: Site
+  readonly front: WorkloadFront
 }
 
 /** Looks after one key. It may ask for another turn after some milliseconds. */

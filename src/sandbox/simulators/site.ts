@@ -23,6 +23,9 @@ const MANAGERS: Readonly<Record<string, string>> = {
   VirtualMachineInstance: 'virt-controller',
   DataVolume: 'cdi-controller',
   Pod: 'virt-controller',
+  PersistentVolumeClaim: 'persistentvolume-controller',
+  StorageClass: 'sandbox',
+  ResourceQuota: 'sandbox',
   Node: 'kubelet',
   Service: 'load-balancer',
 }

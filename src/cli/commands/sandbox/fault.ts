@@ -2,7 +2,7 @@ import {Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../../../model/failure.js'
 import {isStructured} from '../../../print/output.js'
 import {FAULT_COLUMNS, injectionText} from '../../../print/sandbox.js'
-import {VM_FAULTS, VM_INCIDENTS} from '../../../sandbox/faults.js'
+import {OTHER_FAULTS, VM_FAULTS, VM_INCIDENTS} from '../../../sandbox/faults.js'
 import {wordArg} from '../../shared/args.js'
 import {CapkCommand} from '../../shared/command.js'
 import {outputFlag} from '../../shared/flags.js'
@@ -18,7 +18,7 @@ export default class SandboxFault extends CapkCommand {
     `Without arguments, lists the machines and their faults. It acts on the sandbox or kept demo that KUBECONFIG names, or else on the running sandbox.
 
 These last until --clear. The VM restarts for those that strike at boot:
-${described(VM_FAULTS)}
+${described({...VM_FAULTS, ...OTHER_FAULTS})}
 
 These happen once:
 ${described(VM_INCIDENTS)}`
@@ -29,6 +29,10 @@ ${described(VM_INCIDENTS)}`
     },
     {description: 'Bring it back:', command: '<%= config.bin %> sandbox fault blue-cp --clear'},
     {
+      description: 'Take a host down, with every VM on it:',
+      command: '<%= config.bin %> sandbox fault host-2 host-down',
+    },
+    {
       description: 'Evict a VM, for `reconcile --allow-disruption` to drain:',
       command: '<%= config.bin %> sandbox fault blue-cp evict',
     },
@@ -36,7 +40,10 @@ ${described(VM_INCIDENTS)}`
   static override usage = 'sandbox fault [MACHINE [FAULT...]] [--clear]'
   static override strict = false
   static override args = {
-    machine: wordArg({description: "A machine's name, or enough of its start to tell it apart"}),
+    machine: wordArg({
+      description:
+        "A machine's name, or enough of its start to tell it apart. For host-down, a host's name will do",
+    }),
   }
   static override flags = {
     clear: Flags.boolean({summary: 'Remove the faults that the machine has'}),

@@ -6,11 +6,21 @@ import {
   isInfrastructureReady,
   type Machine,
 } from '../../../model/cluster-api.js'
-import {holds} from '../../../model/conditions.js'
-import {keyOf} from '../../../model/object.js'
+import {type KubeObject, keyOf} from '../../../model/object.js'
 import {Sensitive} from '../../../model/sensitive.js'
 import {controlledBy} from '../site.js'
-import {adopt, clusterLabel, membersOf, referred, statusFor, type Turn} from './core.js'
+import {legacyNo, legacySummary, legacyYes, no, summary, yes} from './conditions.js'
+import {adopt, clusterLabel, membersOf, referred, type Turn} from './core.js'
+import {statusFor} from './status.js'
+
+const NO_INFRASTRUCTURE = {
+  reason: 'WaitingForClusterInfrastructure',
+  message: 'Waiting for Cluster status.infrastructureReady to be true',
+}
+const NO_CONTROL_PLANE = {
+  reason: 'WaitingForControlPlaneAvailable',
+  message: 'Waiting for Cluster control plane to be initialized',
+}
 
 function cloudConfig(command: 'init' | 'join', version = 'v1.34.1'): string {
   return `## template: jinja
@@ -29,17 +39,36 @@ runcmd:
 `
 }
 
+function statusOf(config: KubeObject, wait?: {readonly reason: string; readonly message: string}) {
+  const type = 'DataSecretAvailable'
+  const data = wait ? no(type, 'NotAvailable', wait.message) : yes(type, 'Available')
+  const legacyData = wait ? legacyNo(type, wait.reason) : legacyYes(type)
+  return statusFor(config, {
+    standard: [summary('Ready', [data]), yes('CertificatesAvailable', 'Available'), data],
+    legacy: [legacySummary('Ready', [legacyData]), legacyYes('CertificatesAvailable'), legacyData],
+    latches: [['ready', 'dataSecretCreated', !wait]],
+  })
+}
+
 /** The name of the Machine's bootstrap Secret, once it may have one. */
 export async function bootstrap(turn: Turn, machine: Machine): Promise<string | undefined> {
   const {cluster, configs, machines, secrets} = turn
   const found = referred(configs, machine, machine.spec.bootstrap?.configRef)
   const config = found && (await adopt(configs, found, cluster, controlledBy(machine)))
-  if (!config || machine.spec.bootstrap?.dataSecretName) return machine.spec.bootstrap?.dataSecretName
+  const known = machine.spec.bootstrap?.dataSecretName
+  if (config && known) await configs.setStatus(config, statusOf(config))
+  if (!config || known) return known
 
   const joins = isControlPlaneInitialized(cluster)
   const isFirst =
     membersOf(machines, cluster).find(isControlPlaneMachine)?.metadata.uid === machine.metadata.uid
-  if (!isInfrastructureReady(cluster) || !(joins || isFirst)) return undefined
+  if (!isInfrastructureReady(cluster) || !(joins || isFirst)) {
+    await configs.setStatus(
+      config,
+      statusOf(config, isInfrastructureReady(cluster) ? NO_CONTROL_PLANE : NO_INFRASTRUCTURE),
+    )
+    return undefined
+  }
 
   const format = config.spec?.format ?? 'cloud-config'
   const value =
@@ -52,10 +81,6 @@ export async function bootstrap(turn: Turn, machine: Machine): Promise<string | 
     data: {value: Sensitive.of(value), format: Sensitive.of(format)},
   })
   const dataSecretName = config.metadata.name
-  const status = statusFor(config, {
-    conditions: [holds('Ready')],
-    latches: [['ready', 'dataSecretCreated', true]],
-  })
-  await configs.setStatus(config, {...status, dataSecretName})
+  await configs.setStatus(config, {...statusOf(config), dataSecretName})
   return dataSecretName
 }

@@ -8,31 +8,34 @@ import {
   isControlPlaneMachine,
   isInfrastructureReady,
   kubeconfigSecretName,
+  type Machine,
 } from '../../../model/cluster-api.js'
-import {Nodes} from '../../../model/core.js'
-import {beside, isDeleting, type KubeObject} from '../../../model/object.js'
+import {beside, isDeleting, type KubeObject, keyText} from '../../../model/object.js'
+import type {Index} from '../../../model/reader.js'
 import {Sensitive} from '../../../model/sensitive.js'
+import {hasFault} from '../../faults.js'
 import {kubeconfigText} from '../../kubeconfig.js'
 import {allFinished} from '../../until.js'
+import {clusterOf, isControlPlane, runsApiServer} from '../guest.js'
+import {Computers, type Vm, Vmis, Vms} from '../kinds.js'
 import type {Simulator, Workload} from '../simulator.js'
 import {referenceTo, type Site, type Table} from '../site.js'
+import {type Progress, reportCluster, reportClusterDeletion} from './cluster-status.js'
 import {
   adopt,
   clusterLabel,
   clusterNameOf,
-  infrastructureCondition,
   membersOf,
-  nodeNamed,
   openTables,
   ownedBy,
   referred,
-  statusFor,
   type Turn,
-  verdict,
 } from './core.js'
+import {reportControlPlane, reportDeployment, reportSet} from './group-status.js'
 import {tendMachine} from './machine.js'
 import {tendPool} from './pool.js'
 import {tendControlPlane, tendDeployment, tendSet} from './scaling.js'
+import {reportPause} from './status.js'
 
 const FINALIZER = 'cluster.cluster.x-k8s.io'
 /** The user in every workload kubeconfig, as kubeadm names it. */
@@ -41,7 +44,7 @@ export const WORKLOAD_USER = 'kubernetes-admin'
 async function writeKubeconfig({secrets, workload, signal}: Turn, cluster: Cluster): Promise<void> {
   const key = beside(cluster, kubeconfigSecretName(cluster.metadata.name))
   const {host, port = API_SERVER_PORT} = cluster.spec?.controlPlaneEndpoint ?? {}
-  if (!workload || !host || secrets.get(key)) return
+  if (!host || secrets.get(key)) return
   await workload.server.certify(host, signal)
   const access = {
     ...(await workload.server.access(WORKLOAD_USER)),
@@ -55,64 +58,66 @@ async function writeKubeconfig({secrets, workload, signal}: Turn, cluster: Clust
   })
 }
 
-async function hasApiServer(turn: Turn): Promise<boolean> {
-  for (const machine of membersOf(turn.machines, turn.cluster).filter(isControlPlaneMachine)) {
-    if (isInfrastructureReady(machine) || (await nodeNamed(turn, machine.spec.infrastructureRef?.name)))
-      return true
+function progressOf({cluster, infraClusters, machines, nodes}: Turn): Progress {
+  const provider = referred(infraClusters, cluster, cluster.spec?.infrastructureRef)
+  const hasBooted = (machine: Machine): boolean =>
+    isInfrastructureReady(machine) ||
+    nodes.get({name: machine.spec.infrastructureRef?.name ?? ''}) !== undefined
+  return {
+    isProvisioned: provider?.status?.ready === true || isInfrastructureReady(cluster),
+    isInitialized:
+      isControlPlaneInitialized(cluster) ||
+      membersOf(machines, cluster).filter(isControlPlaneMachine).some(hasBooted),
   }
-  return false
 }
 
-async function provision(turn: Turn): Promise<Cluster> {
+async function provision(turn: Turn, progress: Progress): Promise<Cluster> {
   const {clusters, infraClusters} = turn
+  const {isProvisioned, isInitialized} = progress
   const held = await clusters.hold(turn.cluster, FINALIZER)
   const unowned = referred(infraClusters, held, held.spec?.infrastructureRef)
   const provider = unowned && (await adopt(infraClusters, unowned, held, referenceTo(held)))
-  const isProvisioned = provider?.status?.ready === true || isInfrastructureReady(held)
   const needsEndpoint = isProvisioned && !held.spec?.controlPlaneEndpoint?.host
   const controlPlaneEndpoint = needsEndpoint ? provider?.spec?.controlPlaneEndpoint : undefined
   const cluster = await clusters.patch(held, {spec: {controlPlaneEndpoint}})
   if (isProvisioned) await writeKubeconfig(turn, cluster)
-
-  const isInitialized = isControlPlaneInitialized(cluster) || (await hasApiServer(turn))
-  const infrastructure = infrastructureCondition(provider, isProvisioned)
-  const initialized = verdict('ControlPlaneInitialized', isInitialized, 'WaitingForControlPlane')
-  const summary = infrastructure.status === 'True' ? initialized : infrastructure
-  const status = statusFor(cluster, {
-    conditions: [infrastructure, initialized, {...summary, type: 'Ready'}, {...summary, type: 'Available'}],
-    latches: [
-      ['infrastructureReady', 'infrastructureProvisioned', isProvisioned],
-      ['controlPlaneReady', 'controlPlaneInitialized', isInitialized],
-    ],
-  })
-  return clusters.setStatus(cluster, {...status, phase: isProvisioned ? 'Provisioned' : 'Provisioning'})
+  const isNews =
+    isProvisioned !== isInfrastructureReady(cluster) || isInitialized !== isControlPlaneInitialized(cluster)
+  return isNews ? reportCluster({...turn, cluster}, progress) : cluster
 }
 
 /** Workers, then the control plane, then the infrastructure: each only when the one before is gone. */
 async function dismantle(turn: Turn): Promise<void> {
-  const {clusters, machines, controlPlanes, infraClusters} = turn
-  const cluster = await clusters.setStatus(turn.cluster, {phase: 'Deleting'})
-  const stage = <T extends KubeObject>(table: Table<T>, objects: readonly (T | undefined)[]) =>
-    objects.flatMap((object) => (object ? [() => table.delete(object)] : []))
-  const stages = [
-    stage(turn.deployments, membersOf(turn.deployments, cluster)),
-    stage(turn.sets, membersOf(turn.sets, cluster)),
-    stage(turn.pools, membersOf(turn.pools, cluster)),
+  const {cluster, clusters, machines, controlPlanes, infraClusters} = turn
+  const stage = <T extends KubeObject>(
+    part: string,
+    table: Table<T>,
+    objects: readonly (T | undefined)[],
+  ) => ({
+    part,
+    message: `Waiting for ${table.resource.kind}${part === 'Workers' ? 's' : ''} to be deleted`,
+    deletions: objects.flatMap((object) => (object ? [() => table.delete(object)] : [])),
+  })
+  const next = [
+    stage('Workers', turn.deployments, membersOf(turn.deployments, cluster)),
+    stage('Workers', turn.sets, membersOf(turn.sets, cluster)),
+    stage('Workers', turn.pools, membersOf(turn.pools, cluster)),
     stage(
+      'Workers',
       machines,
       membersOf(machines, cluster).filter((machine) => !isControlPlaneMachine(machine)),
     ),
-    stage(machines, membersOf(machines, cluster)),
-    stage(controlPlanes, [referred(controlPlanes, cluster, cluster.spec?.controlPlaneRef)]),
-    stage(infraClusters, [referred(infraClusters, cluster, cluster.spec?.infrastructureRef)]),
-  ]
-  const deletions = stages.find(({length}) => length > 0)
-  if (!deletions) return clusters.release(cluster, FINALIZER)
-  await allFinished([
-    ...deletions.map((start) => start()),
-    ...membersOf(machines, cluster)
-      .filter(isDeleting)
-      .map((machine) => tendMachine(turn, machine)),
+    stage('ControlPlane', machines, membersOf(machines, cluster)),
+    stage('ControlPlane', controlPlanes, [referred(controlPlanes, cluster, cluster.spec?.controlPlaneRef)]),
+    stage('Infrastructure', infraClusters, [
+      referred(infraClusters, cluster, cluster.spec?.infrastructureRef),
+    ]),
+  ].find(({deletions}) => deletions.length > 0)
+  if (!next) return clusters.release(cluster, FINALIZER)
+  await reportClusterDeletion(turn, next.part, next.message)
+  await allFinished<unknown>([
+    ...next.deletions.map((start) => start()),
+    forEach(turn, machines, async (machine) => isDeleting(machine) && tendMachine(turn, machine)),
     ...membersOf(turn.pools, cluster)
       .filter(isDeleting)
       .map((pool) => tendPool(turn, pool)),
@@ -135,51 +140,111 @@ async function adoptTemplates(turn: Turn): Promise<void> {
   }
 }
 
-async function tend(start: Turn): Promise<void> {
-  if (isDeleting(start.cluster)) return dismantle(start)
-  const cluster = await provision(start)
-  const turn = {...start, cluster}
-  const controlPlane = referred(turn.controlPlanes, cluster, cluster.spec?.controlPlaneRef)
+/** Does the work on each member of a kind. A paused one, and all if there is no work, is only marked as paused. */
+function forEach<T extends KubeObject>(
+  {cluster}: Turn,
+  table: Table<T>,
+  work?: (object: T) => Promise<unknown>,
+): Promise<unknown> {
+  return allFinished(
+    membersOf(table, cluster).map((object) =>
+      work && !hasPausedAnnotation(object) ? work(object) : reportPause(table, object),
+    ),
+  )
+}
+
+async function pause(turn: Turn): Promise<void> {
+  await reportPause(turn.clusters, turn.cluster)
+  if (!turn.cluster.spec?.paused) return
   await allFinished([
-    adoptTemplates(turn),
-    ...(controlPlane ? [tendControlPlane(turn, controlPlane)] : []),
-    ...membersOf(turn.deployments, cluster).map((deployment) => tendDeployment(turn, deployment)),
-    ...membersOf(turn.sets, cluster).map((set) => tendSet(turn, set)),
-    ...membersOf(turn.pools, cluster).map((pool) => tendPool(turn, pool)),
-    ...membersOf(turn.machines, cluster).map((machine) => tendMachine(turn, machine)),
+    forEach(turn, turn.controlPlanes),
+    forEach(turn, turn.deployments),
+    forEach(turn, turn.sets),
+    forEach(turn, turn.pools),
+    forEach(turn, turn.machines),
+    forEach(turn, turn.configs),
   ])
 }
 
-/** Cluster API's core with its kubeadm providers. It holds no Lease. */
+async function tend(start: Turn): Promise<unknown> {
+  if (start.cluster.spec?.paused || hasPausedAnnotation(start.cluster)) return pause(start)
+  if (isDeleting(start.cluster)) return dismantle(start)
+  const progress = progressOf(start)
+  const cluster = await provision(start, progress)
+  const turn = {...start, cluster}
+  const controlPlane = referred(turn.controlPlanes, cluster, cluster.spec?.controlPlaneRef)
+  const before = new Set(membersOf(turn.machines, cluster))
+  await allFinished([
+    adoptTemplates(turn),
+    ...(controlPlane && !hasPausedAnnotation(controlPlane) ? [tendControlPlane(turn, controlPlane)] : []),
+    forEach(turn, turn.deployments, async (each) => isDeleting(each) || tendDeployment(turn, each)),
+    forEach(turn, turn.sets, async (set) => isDeleting(set) || tendSet(turn, set)),
+    forEach(turn, turn.pools, (pool) => tendPool(turn, pool)),
+    forEach(turn, turn.machines, (machine) => tendMachine(turn, machine)),
+  ])
+  // A changed Machine brings another turn, so its owners can wait for that one.
+  if (membersOf(turn.machines, cluster).some((machine) => !before.has(machine))) return undefined
+  await allFinished([
+    forEach(turn, turn.controlPlanes, (each) => reportControlPlane(turn, each)),
+    forEach(turn, turn.sets, (set) => reportSet(turn, set)),
+  ])
+  await forEach(turn, turn.deployments, (deployment) => reportDeployment(turn, deployment))
+  return reportCluster(turn, progress)
+}
+
+const byNode: Index<Machine> = {
+  name: 'node',
+  valuesOf: ({spec, status}) => [status?.nodeRef?.name ?? spec.infrastructureRef?.name ?? ''],
+}
+
+const controlPlaneVms: Index<Vm> = {
+  name: 'control plane',
+  valuesOf: (vm) => (isControlPlane(vm) ? [keyText(clusterOf(vm))] : []),
+}
+
+/** Cluster API's core with its kubeadm providers. */
 export async function simulateClusterApi(
   simulator: Simulator,
   management: Site,
-  workload?: Workload,
+  hosts: readonly Site[],
+  workload: Workload,
 ): Promise<void> {
-  const {signal} = simulator
+  const {signal, pace} = simulator
   const tables = await openTables(management)
+  const nodes = await workload.site.table(Computers)
+  const guests = await Promise.all(
+    hosts.map(async (host) => ({vms: await host.table(Vms), vmis: await host.table(Vmis)})),
+  )
   const {clusters, ...members} = tables
   const unfinished = new Map<string, string>()
+
   const wake = simulator.loop('Cluster', async (key, wakeIn) => {
+    // A control plane without VMs is hosted elsewhere, and taken to be up.
+    const isReachable = (): boolean => {
+      const answers = guests.flatMap(({vms, vmis}) =>
+        vms.store.find(controlPlaneVms, keyText(key)).map((vm) => {
+          const vmi = vmis.get(vm.metadata)
+          return vmi && runsApiServer({vm, vmi}, pace, wakeIn) && !hasFault(vm, 'api-hangs')
+        }),
+      )
+      return answers.length === 0 || answers.includes(true)
+    }
     const cluster = clusters.get(key)
-    if (!cluster || cluster.spec?.paused || hasPausedAnnotation(cluster)) return
-    await tend({...tables, cluster, workload, unfinished, signal, wakeIn})
+    if (cluster)
+      await tend({...tables, cluster, management, workload, nodes, unfinished, signal, isReachable, wakeIn})
   })
-  const wakeWhere = (matters: (cluster: Cluster) => boolean): void => {
-    for (const cluster of clusters.store.all().filter(matters)) wake(cluster.metadata)
+  const wakeClusterOf = (object: KubeObject): void => {
+    const name = clusterNameOf(object)
+    const {namespace} = object.metadata
+    if (name) wake({namespace, name})
+    else for (const {metadata} of clusters.store.all()) if (metadata.namespace === namespace) wake(metadata)
   }
 
   clusters.onChange(signal, ({metadata}) => wake(metadata))
-  for (const table of Object.values(members)) {
-    table.onChange(signal, (object: KubeObject) => {
-      const name = clusterNameOf(object)
-      if (name) wake(beside(object, name))
-      else wakeWhere(({metadata}) => metadata.namespace === object.metadata.namespace)
-    })
-  }
-  const nodes = await workload?.site.table(Nodes)
-  nodes?.onChange(
-    signal,
-    (_, {before}) => before || wakeWhere((cluster) => !isControlPlaneInitialized(cluster)),
+  for (const table of Object.values(members)) table.onChange(signal, wakeClusterOf)
+  nodes.onChange(signal, ({metadata}) =>
+    tables.machines.store.find(byNode, metadata.name).forEach(wakeClusterOf),
   )
+  for (const table of guests.flatMap(({vms, vmis}) => [vms, vmis]))
+    table.onChange(signal, (object: KubeObject) => isControlPlane(object) && wake(clusterOf(object)))
 }

@@ -2,17 +2,17 @@ import {randomInt} from 'node:crypto'
 import {
   CONTROL_PLANE_LABEL,
   type ContractReference,
-  isControlPlaneInitialized,
   isInfrastructureReady,
   isV1beta1,
-  type Machine,
 } from '../../../model/cluster-api.js'
-import type {MergePatch} from '../../../model/merge-patch.js'
 import {beside, groupOf, isDeleting, type KubeObject, keyOf, type Labels} from '../../../model/object.js'
 import {qualifiedName} from '../../../model/resource.js'
 import type {ControlPlane, MachineGroup, MachineSpec, Template} from '../kinds.js'
-import {controlledBy, referenceTo, type Table} from '../site.js'
-import {adopt, asCoreKind, clusterLabel, referred, statusFor, type Turn, verdict} from './core.js'
+import {controlledBy, referenceTo} from '../site.js'
+import {adopt, clusterLabel, referred, type Turn} from './core.js'
+import {machineSpecOf} from './group-status.js'
+import {CLEANUP_HOOK, MACHINE_FINALIZER} from './machine-deletion.js'
+import {asCoreKind} from './status.js'
 
 const NAME_LETTERS = 'bcdfghjklmnpqrstvwxz2456789'
 const LONGEST_PREFIX = 57
@@ -26,6 +26,7 @@ function generatedName({metadata}: KubeObject): string {
 interface Mould {
   readonly owner: KubeObject
   readonly labels: Labels
+  readonly annotations?: Labels
   readonly spec: MachineSpec
   /** A control plane carries its KubeadmConfig, where a MachineSet names a template. */
   readonly config?: object
@@ -38,7 +39,7 @@ function contractReference(from: KubeObject, to: KubeObject): ContractReference 
     : {apiGroup: groupOf(apiVersion), kind, name: to.metadata.name}
 }
 
-async function addMachine(turn: Turn, {owner, labels, spec, config}: Mould): Promise<void> {
+async function addMachine(turn: Turn, {owner, labels, annotations, spec, config}: Mould): Promise<void> {
   const {cluster, unfinished} = turn
   const infraTemplate = referred(turn.infraTemplates, owner, spec.infrastructureRef)
   const configTemplate = referred(turn.configTemplates, owner, spec.bootstrap?.configRef)
@@ -54,7 +55,7 @@ async function addMachine(turn: Turn, {owner, labels, spec, config}: Mould): Pro
   }
   const cloneOf = (source: KubeObject & {readonly spec?: {readonly template?: Template}}) => {
     const {metadata: own, spec: cloned = {}} = source.spec?.template ?? {}
-    const annotations = {
+    const origin = {
       ...own?.annotations,
       'cluster.x-k8s.io/cloned-from-name': source.metadata.name,
       'cluster.x-k8s.io/cloned-from-groupkind': qualifiedName({
@@ -62,14 +63,22 @@ async function addMachine(turn: Turn, {owner, labels, spec, config}: Mould): Pro
         group: groupOf(source.apiVersion ?? ''),
       }),
     }
-    return {metadata: {...metadata, labels: {...own?.labels, ...metadata.labels}, annotations}, spec: cloned}
+    return {
+      metadata: {...metadata, labels: {...own?.labels, ...metadata.labels}, annotations: origin},
+      spec: cloned,
+    }
   }
   const provider = await turn.infraMachines.ensure(cloneOf(infraTemplate))
   const configBody = configTemplate ? cloneOf(configTemplate) : config && {metadata, spec: config}
   const configRef =
     configBody && contractReference(owner, await turn.configs.ensure(withoutEmptySpec(configBody)))
   await turn.machines.ensure({
-    metadata: {...metadata, ownerReferences: [controlledBy(owner)]},
+    metadata: {
+      ...metadata,
+      annotations,
+      finalizers: [MACHINE_FINALIZER],
+      ownerReferences: [controlledBy(owner)],
+    },
     spec: {
       ...spec,
       clusterName: cluster.metadata.name,
@@ -94,54 +103,34 @@ async function scale(turn: Turn, mould: Mould, wanted: number, mayAdd: boolean):
   else if (staying.length < wanted && mayAdd) await addMachine(turn, mould)
 }
 
-function report<T extends KubeObject>(
-  table: Table<T>,
-  owner: T,
-  machines: readonly Machine[],
-  wanted: number,
-  more: MergePatch = {},
-  latches?: Parameters<typeof statusFor>[1]['latches'],
-): Promise<T> {
-  const readyReplicas = machines.filter(({status}) => status?.phase === 'Running').length
-  const available = verdict('Available', readyReplicas >= wanted, 'WaitingForAvailableMachines')
-  const conditions = [available, {...available, type: 'Ready'}]
-  return table.setStatus(owner, {
-    ...statusFor(owner, {conditions, latches}),
-    replicas: machines.length,
-    readyReplicas,
-    ...more,
-  })
-}
-
 export async function tendControlPlane(turn: Turn, found: ControlPlane): Promise<void> {
   const {cluster, controlPlanes, machines} = turn
   const owner = await adopt(controlPlanes, found, cluster, controlledBy(cluster))
-  const {replicas = 1, version, kubeadmConfigSpec = {}, machineTemplate} = owner.spec
+  const {replicas = 1, kubeadmConfigSpec = {}, machineTemplate} = owner.spec
   const labels = {
     ...machineTemplate.metadata?.labels,
     [CONTROL_PLANE_LABEL]: '',
     'cluster.x-k8s.io/control-plane-name': owner.metadata.name,
   }
-  const spec = {version, infrastructureRef: (machineTemplate.spec ?? machineTemplate).infrastructureRef}
+  const annotations = {[CLEANUP_HOOK]: ''}
   const mayAdd = isInfrastructureReady(cluster) && machines.ownedBy(owner).every(isInfrastructureReady)
-  await scale(turn, {owner, labels, spec, config: kubeadmConfigSpec}, replicas, mayAdd)
-  await report(controlPlanes, owner, machines.ownedBy(owner), replicas, {}, [
-    ['initialized', 'controlPlaneInitialized', isControlPlaneInitialized(cluster)],
-  ])
+  await scale(
+    turn,
+    {owner, labels, annotations, spec: machineSpecOf(owner), config: kubeadmConfigSpec},
+    replicas,
+    mayAdd,
+  )
 }
 
 export async function tendSet(turn: Turn, owner: MachineGroup): Promise<void> {
-  if (isDeleting(owner)) return
   const {replicas = 1, template} = owner.spec
   const labels = {...template?.metadata?.labels, 'cluster.x-k8s.io/set-name': owner.metadata.name}
   await scale(turn, {owner, labels, spec: template?.spec ?? {}}, replicas, true)
-  await report(turn.sets, owner, turn.machines.ownedBy(owner), replicas)
 }
 
 /** One MachineSet each: a changed template reaches new Machines only, with no rollout. */
 export async function tendDeployment(turn: Turn, found: MachineGroup): Promise<void> {
-  const {cluster, deployments, sets, machines} = turn
-  if (isDeleting(found)) return
+  const {cluster, deployments, sets} = turn
   const owner = await adopt(deployments, found, cluster, referenceTo(cluster))
   const {replicas = 1, clusterName, template} = owner.spec
   const labels = {
@@ -164,8 +153,4 @@ export async function tendDeployment(turn: Turn, found: MachineGroup): Promise<v
     return
   }
   await sets.patch(set, {spec})
-  const owned = machines.ownedBy(set)
-  const running = owned.filter(({status}) => status?.phase === 'Running').length
-  const phase = owned.length > replicas ? 'ScalingDown' : running < replicas ? 'ScalingUp' : 'Running'
-  await report(deployments, owner, owned, replicas, {phase})
 }

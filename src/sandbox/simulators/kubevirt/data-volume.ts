@@ -4,6 +4,7 @@ import {hasFault} from '../../faults.js'
 import type {Dv, Vm} from '../kinds.js'
 import {controlledBy} from '../site.js'
 import {hasLasted, no, record, type Turn, withConditions, yes} from './host.js'
+import {ensureClaim, isBound} from './storage.js'
 
 const STAGES = {
   pending: {phase: 'Pending', progress: 'N/A', running: no('Running')},
@@ -33,13 +34,18 @@ function nextStage(vm: Vm, {status}: Dv): (typeof STAGES)[keyof typeof STAGES] {
 }
 
 async function advance(turn: Turn, vm: Vm, dv: Dv): Promise<Dv> {
-  if (dv.status?.phase === 'Succeeded' || isDeleting(dv)) return dv
-  const {phase, progress, running} = nextStage(vm, dv)
+  if (isDeleting(dv)) return dv
+  const claim = await ensureClaim(turn, dv, dv.metadata.name, dv.spec?.storage ?? dv.spec?.pvc)
+  if (dv.status?.phase === 'Succeeded') return dv
+  const {phase, progress, running} = isBound(claim) ? nextStage(vm, dv) : STAGES.pending
   if (phase === dv.status?.phase && running.reason === conditionOf(dv, 'Running')?.reason) return dv
   if (!hasLasted(turn, dv.status?.conditions?.[0]?.lastHeartbeatTime, turn.pace.stepMs)) return dv
 
   const isDone = phase === 'Succeeded'
-  const bound = phase === 'Pending' ? no('Bound', 'Pending') : yes('Bound')
+  const bound =
+    phase === 'Pending'
+      ? no('Bound', 'Pending', `PVC ${dv.metadata.name} Pending`)
+      : yes('Bound', 'Bound', `PVC ${dv.metadata.name} Bound`)
   const conditions = withConditions(
     dv.status?.conditions,
     bound,

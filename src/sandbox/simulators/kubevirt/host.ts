@@ -1,10 +1,10 @@
 import {randomBytes} from 'node:crypto'
-import type {Condition} from '../../../model/conditions.js'
+import {type Condition, conditionOf, isTrue} from '../../../model/conditions.js'
 import {Events, type Pod} from '../../../model/core.js'
 import {beside, type KubeObject, timestamp} from '../../../model/object.js'
-import type {Dv, Vm, Vmi} from '../kinds.js'
+import type {Claim, Computer, Dv, Vm, Vmi} from '../kinds.js'
 import type {Pace} from '../simulator.js'
-import {referenceTo, type Table} from '../site.js'
+import {referenceTo, type Site, type Table} from '../site.js'
 
 export const VM_FINALIZER = 'kubevirt.io/virtualMachineControllerFinalize'
 
@@ -14,11 +14,14 @@ export interface Turn {
   readonly vmis: Table<Vmi>
   readonly dvs: Table<Dv>
   readonly pods: Table<Pod>
+  readonly claims: Table<Claim>
+  readonly hosts: Table<Computer>
+  readonly site: Site
   readonly pace: Pace
   /** A guest address that no VM has had. */
   nextAddress(): string
-  /** The hosts take turns. */
-  nextHost(other?: string): string
+  /** The hosts that could take the VMI take turns. */
+  nextHost(vmi: Vmi): string | undefined
   wakeIn(ms: number): void
 }
 
@@ -37,13 +40,25 @@ export function isFinal(vmi: Vmi): boolean {
   return vmi.status?.phase === 'Succeeded' || vmi.status?.phase === 'Failed'
 }
 
-export const yes = (type: string): Condition => ({type, status: 'True'})
+/** KubeVirt still calls it running, but its guest does nothing: it is paused, or its host has gone silent. */
+export function isFrozen(vmi: Vmi): boolean {
+  return isTrue(vmi, 'Paused') || conditionOf(vmi, 'Ready')?.reason === POD_TERMINATING.reason
+}
+
+export const yes = (type: string, reason?: string, message?: string): Condition => ({
+  type,
+  status: 'True',
+  reason,
+  message,
+})
 export const no = (type: string, reason?: string, message?: string): Condition => ({
   type,
   status: 'False',
   reason,
   message,
 })
+
+export const POD_TERMINATING = no('Ready', 'PodTerminating', 'virt-launcher pod is terminating')
 
 /** Sets conditions as KubeVirt does, with no severity. A bare type removes that condition. */
 export function withConditions(
@@ -64,7 +79,7 @@ export function withConditions(
 }
 
 export async function record(
-  {vms}: Turn,
+  {site}: Pick<Turn, 'site'>,
   about: KubeObject,
   component: string,
   [type, reason, message]: readonly ['Normal' | 'Warning', string, string],
@@ -74,7 +89,8 @@ export async function record(
     metadata: beside(about, `${about.metadata.name}.${randomBytes(8).toString('hex')}`),
     involvedObject: {...referenceTo(about), namespace: about.metadata.namespace},
     source: {component},
+    reportingComponent: component,
     ...{type, reason, message, count: 1, firstTimestamp: now, lastTimestamp: now},
   }
-  await vms.client.create(Events, event, {fieldManager: component})
+  await site.client.create(Events, event, {fieldManager: component})
 }

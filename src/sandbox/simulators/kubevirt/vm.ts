@@ -2,16 +2,24 @@ import {conditionOf, isTrue} from '../../../model/conditions.js'
 import {Pods} from '../../../model/core.js'
 import type {StateChangeRequest} from '../../../model/kubevirt.js'
 import type {MergePatch} from '../../../model/merge-patch.js'
-import {beside, isDeleting, type KubeObject, type ObjectKey, timestamp} from '../../../model/object.js'
+import {
+  beside,
+  isDeleting,
+  type KubeObject,
+  keyText,
+  type ObjectKey,
+  timestamp,
+} from '../../../model/object.js'
 import {hasFault} from '../../faults.js'
 import {type Dv, Dvs, type Vm, type Vmi, Vmis, Vms} from '../kinds.js'
 import type {Simulator} from '../simulator.js'
 import type {Site} from '../site.js'
 import {hasImportFailed, importVolumes} from './data-volume.js'
-import {hasLasted, isFinal, no, type Turn, VM_FINALIZER, withConditions} from './host.js'
+import {hasLasted, isFinal, no, record, type Turn, VM_FINALIZER, withConditions} from './host.js'
+import {nextHostAmong, simulateHosts} from './hosts.js'
 import {createInstance, runInstance, stopInstance} from './instance.js'
+import {byClaim, keepStrayClaim, simulateStorage} from './storage.js'
 
-const HOSTS = 3
 const FIRST_BACKOFF_MS = 10_000
 const LONGEST_BACKOFF_MS = 300_000
 
@@ -46,9 +54,12 @@ function printableStatus(vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]): 
     if (!isDeleting(vmi)) return 'Stopped'
   }
   if (isDeleting(vmi)) return 'Stopping'
+  const obstacle = conditionOf(vmi, 'Synchronized')?.reason
+  if (obstacle === 'FailedPvcNotFound') return 'ErrorPvcNotFound'
   if (conditionOf(vmi, 'PodScheduled')) return 'ErrorUnschedulable'
   const {phase, migrationState} = vmi.status ?? {}
-  if (phase !== 'Running') return conditionOf(vmi, 'Synchronized')?.reason ?? 'Starting'
+  if (phase !== 'Running') return obstacle === 'ImagePullBackOff' ? obstacle : 'Starting'
+  if (isTrue(vmi, 'Paused')) return 'Paused'
   return migrationState && !migrationState.completed ? 'Migrating' : 'Running'
 }
 
@@ -73,6 +84,8 @@ function report(turn: Turn, vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]
   return turn.vms.setStatus(vm, {
     runStrategy: vmi && strategyOf(vm),
     stateChangeRequests: requests.length > 0 ? requests : null,
+    desiredGeneration: vm.metadata.generation,
+    observedGeneration: vm.metadata.generation,
     created: vmi ? true : null,
     ready: isTrue(vmi, 'Ready') || null,
     printableStatus: printableStatus(vm, vmi, volumes),
@@ -81,15 +94,25 @@ function report(turn: Turn, vm: Vm, vmi: Vmi | undefined, volumes: readonly Dv[]
   })
 }
 
+async function deleteInstance(turn: Turn, vm: Vm, vmi: Vmi): Promise<void> {
+  if (isDeleting(vmi)) return
+  await turn.vmis.delete(vmi)
+  await turn.vmis.reread(vmi.metadata)
+  const message = `Stopped the virtual machine by deleting the virtual machine instance ${vmi.metadata.uid}`
+  // The Event of a VM that is going would often meet a namespace that is going too.
+  if (!isDeleting(vm))
+    await record(turn, vm, 'virtualmachine-controller', ['Normal', 'SuccessfulDelete', message])
+}
+
 async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
   const found = turn.vms.get(key)
   const vmi = turn.vmis.get(key)
   if (vmi && isDeleting(vmi)) await stopInstance(turn, vmi)
   if (!found) return undefined
-  const held = await turn.vms.hold(found, VM_FINALIZER)
+  const held = await keepStrayClaim(turn, await turn.vms.hold(found, VM_FINALIZER))
   const volumes = isDeleting(held) ? [] : await importVolumes(turn, held)
   const vm = await report(turn, held, vmi, volumes)
-  if (isDeleting(vm)) return vmi ? turn.vmis.delete(vmi) : turn.vms.release(vm, VM_FINALIZER)
+  if (isDeleting(vm)) return vmi ? deleteInstance(turn, vm, vmi) : turn.vms.release(vm, VM_FINALIZER)
 
   const strategy = strategyOf(vm)
   if (!vmi) {
@@ -101,33 +124,33 @@ async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
     )
   }
   if (isDeleting(vmi)) return undefined
-  if (vm.status?.stateChangeRequests?.some(({uid}) => uid === vmi.metadata.uid)) return turn.vmis.delete(vmi)
-  if (!isFinal(vmi)) return strategy === 'Halted' ? turn.vmis.delete(vmi) : runInstance(turn, vm, vmi)
-  return strategy === 'Always' && turn.vmis.delete(vmi)
+  if (vm.status?.stateChangeRequests?.some(({uid}) => uid === vmi.metadata.uid))
+    return deleteInstance(turn, vm, vmi)
+  if (!isFinal(vmi)) return strategy === 'Halted' ? deleteInstance(turn, vm, vmi) : runInstance(turn, vm, vmi)
+  return strategy === 'Always' && deleteInstance(turn, vm, vmi)
 }
 
-/** KubeVirt and CDI, with three hosts that exist only as names. */
-export async function simulateKubevirt(simulator: Simulator, site: Site): Promise<void> {
+/** KubeVirt and CDI. Each site has a range of guest addresses of its own, chosen by `index`. */
+export async function simulateKubevirt(simulator: Simulator, site: Site, index: number): Promise<void> {
   const {signal, pace} = simulator
   const tables = {
     vms: await site.table(Vms),
     vmis: await site.table(Vmis),
     dvs: await site.table(Dvs),
     pods: await site.table(Pods),
+    hosts: await simulateHosts(simulator, site),
+    claims: await simulateStorage(simulator, site),
   }
   // Seeded from the store, so that a restarted simulator hands out no address that is in use.
   const numbers = tables.vmis.store
     .all()
     .map(({status}) => status?.interfaces?.[0]?.ipAddress?.split('.').map(Number) ?? [])
   let addresses = Math.max(0, ...numbers.map(([, , high = 0, low = 0]) => high * 250 + low))
-  let placements = 0
-  const nextAddress = (): string => `127.128.${Math.floor(addresses / 250) % 250}.${(addresses++ % 250) + 1}`
-  const nextHost = (other?: string): string => {
-    const host = `host-${(placements++ % HOSTS) + 1}`
-    return host === other ? nextHost() : host
-  }
+  const nextAddress = (): string =>
+    `127.${128 + index}.${Math.floor(addresses / 250) % 250}.${(addresses++ % 250) + 1}`
+  const nextHost = nextHostAmong(tables.hosts)
   const wake = simulator.loop('VirtualMachine', (key, wakeIn) =>
-    tend({...tables, pace, nextAddress, nextHost, wakeIn}, key),
+    tend({...tables, site, pace, nextAddress, nextHost, wakeIn}, key),
   )
   const wakeOwner = (object: KubeObject): void => {
     const [owner] = object.metadata.ownerReferences ?? []
@@ -136,4 +159,10 @@ export async function simulateKubevirt(simulator: Simulator, site: Site): Promis
   for (const table of [tables.vms, tables.vmis])
     table.onChange(signal, ({metadata}: KubeObject) => wake(metadata))
   for (const table of [tables.dvs, tables.pods]) table.onChange(signal, wakeOwner)
+  tables.claims.onChange(signal, ({metadata}) => {
+    for (const vm of tables.vms.store.find(byClaim, keyText(metadata))) wake(vm.metadata)
+  })
+  tables.hosts.onChange(signal, () => {
+    for (const vmi of tables.vmis.store.all()) wake(vmi.metadata)
+  })
 }
