@@ -19,12 +19,14 @@ export const FAULT_COLUMNS: readonly Column<FaultRow>[] = [
     cell: ({faults}) => faults.join(', ') || '-',
     tone: ({faults}) => (faults.length > 0 ? 'warn' : undefined),
   },
+  {title: 'HOST', cell: ({host}) => host ?? '-'},
 ]
 
-export function injectionText({name, faults, restarted, evicted}: Injection): string {
+export function injectionText({name, host, faults, restarted, evicted}: Injection): string {
   const state = faults.length > 0 ? `now has ${faults.join(', ')}` : 'has no faults'
+  const outage = faults.includes('host-down') ? ` Every VM on ${host} is cut off.` : ''
   return oneLine(
-    `${name} ${state}.${evicted ? ' Its VM is evicted.' : ''}${restarted ? ' Its VM restarts.' : ''}`,
+    `${name} ${state}.${outage}${evicted ? ' Its VM is evicted.' : ''}${restarted ? ' Its VM restarts.' : ''}`,
   )
 }
 
