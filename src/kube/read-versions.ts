@@ -39,7 +39,7 @@ export class ReadVersions {
         })
         if (!reply) continue
         if (version === usual) this.endFallback(resource)
-        else this.fallBack(resource, version, usual)
+        else this.fallBack(resource, version)
         return [reply, version]
       }
       throw error
@@ -50,12 +50,12 @@ export class ReadVersions {
     this.fallbacks.delete(qualifiedName(resource))
   }
 
-  private fallBack(resource: Resource, version: string, usual: string): void {
-    const name = qualifiedName(resource)
-    this.fallbacks.set(name, {version, until: performance.now() + FALLBACK_MS})
+  private fallBack(resource: Resource, version: string): void {
+    this.fallbacks.set(qualifiedName(resource), {version, until: performance.now() + FALLBACK_MS})
+    // The same words for every kind of the group, so that it is shown once.
     this.server.options.onWarning?.(
       `${controllerOf(resource.group)} is down: its conversion webhook does not answer. ` +
-        `Objects of ${name} that are not yet stored as ${usual} are read as ${version}, and cannot be written until it is back.`,
+        `Objects that are still stored as ${version} are read in that version, and cannot be written until it is back.`,
     )
   }
 }

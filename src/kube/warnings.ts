@@ -19,3 +19,27 @@ export function parseWarnings(header: string): string[] {
     code === '299' && text ? maskText(text.replace(/\\(.)/g, '$1')) : [],
   )
 }
+
+/** A tenant's server can word each warning anew. */
+const MOST_WARNINGS = 1000
+
+/** Shows each warning once, although a server sends it again with every reply. */
+export class WarningLog {
+  private readonly shown = new Set<string>()
+
+  constructor(private readonly show: (line: string) => void) {}
+
+  add(text: string): void {
+    if (this.shown.has(text) || this.shown.size > MOST_WARNINGS) return
+    this.shown.add(text)
+    this.show(
+      this.shown.size > MOST_WARNINGS
+        ? `Only the first ${MOST_WARNINGS} warnings are shown.`
+        : `Warning: ${text}`,
+    )
+  }
+
+  has(text: string): boolean {
+    return this.shown.has(text)
+  }
+}

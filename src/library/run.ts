@@ -1,3 +1,4 @@
+import {WarningLog} from '../kube/warnings.js'
 import {LONGEST_TIMER_MS} from '../model/duration.js'
 import {BadInput} from '../model/failure.js'
 import {isRecord} from '../model/object.js'
@@ -107,7 +108,9 @@ export async function reconcile(options: ReconcileOptions = {}): Promise<Item[]>
   checkTogether(options)
   const {signal = new AbortController().signal, onNotice = () => {}, onItem, onWatching, ...rest} = options
   const {kubeconfig, reconcilers = RECONCILERS, objects = [], mode = 'once', timeoutMs = 600_000} = rest
+  const warnings = new WarningLog(onNotice)
   const request = {
+    onWarning: (text: string) => warnings.add(text),
     ...{...rest, objects, mode, timeoutMs, env: process.env},
     kubeconfig: typeof kubeconfig === 'string' ? kubeconfig : undefined,
     exportedKubeconfig: typeof kubeconfig === 'object' ? kubeconfig.exportConfig() : undefined,

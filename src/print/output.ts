@@ -1,5 +1,6 @@
 import yaml from 'js-yaml'
 import {loginTerminal} from '../kube/login-terminal.js'
+import {WarningLog} from '../kube/warnings.js'
 import {Failure} from '../model/failure.js'
 import {coloured, type Paint, plain, type Tone} from './style.js'
 import {type Column, renderTable} from './table.js'
@@ -17,8 +18,6 @@ export interface Streams {
 
 const SPINNER = [...'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏']
 const SPINNER_FRAME_MS = 80
-/** A tenant's server can word each warning anew. */
-const MOST_WARNINGS = 1000
 const ERASE_LINE = '\r\u001b[2K'
 
 export function isStructured(format: Format): format is 'json' | 'yaml' {
@@ -38,7 +37,10 @@ export class Output {
   private questions: Promise<unknown> = Promise.resolve()
   /** Lines that came while a question was waiting for its answer. */
   private heldBack?: (() => void)[]
-  private readonly warned = new Set<string>()
+  private readonly warnings = new WarningLog((line) => {
+    if (this.heldWarnings) this.heldWarnings.push(oneLine(line))
+    else this.notice(oneLine(line), 'warn')
+  })
   private heldWarnings?: string[]
 
   constructor(readonly streams: Streams) {
@@ -84,17 +86,11 @@ export class Output {
 
   /** A warning about a cluster, which would otherwise come again with every request. */
   warnOnce(text: string): void {
-    if (this.warned.has(text) || this.warned.size > MOST_WARNINGS) return
-    this.warned.add(text)
-    const shown =
-      this.warned.size > MOST_WARNINGS ? `Only the first ${MOST_WARNINGS} warnings are shown.` : text
-    const line = `Warning: ${oneLine(shown)}`
-    if (this.heldWarnings) this.heldWarnings.push(line)
-    else this.notice(line, 'warn')
+    this.warnings.add(text)
   }
 
   hasWarned(text: string): boolean {
-    return this.warned.has(text)
+    return this.warnings.has(text)
   }
 
   /** For work that takes the whole screen: warnings are shown when it has ended. */

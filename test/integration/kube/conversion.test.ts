@@ -1,4 +1,5 @@
 import {afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished} from 'vitest'
+import {reconcile} from '../../../src/index.js'
 import {Client} from '../../../src/kube/client.js'
 import {Clusters, Machines} from '../../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../../src/model/cluster-ref.js'
@@ -98,7 +99,7 @@ describe('objects that are still stored in the older version', () => {
     '%s reads them, and says that core is down',
     async (...args) => {
       const {stdout, stderr} = await capk([...args, '-n', 'old', '-o', 'json'], options)
-      expect(stderr).toMatch(CORE_IS_DOWN)
+      expect(stderr.split('\n').filter((line) => CORE_IS_DOWN.test(line))).toHaveLength(1)
       expect(stdout).toMatch(/"name": "(blue|a)"/)
       expect(stdout + stderr).not.toMatch(/Cannot (list|get)/)
     },
@@ -112,6 +113,19 @@ describe('objects that are still stored in the older version', () => {
     await run.waitFor(CORE_IS_DOWN)
     await run.waitFor(/"state":"(synced|polling|watching)"/)
     expect((await run.stop()).stdout).not.toMatch(/Cannot list/)
+  })
+
+  it('the library gives one notice', async () => {
+    const notices: string[] = []
+    const {kubeconfig} = management.product
+    await reconcile({
+      kubeconfig,
+      namespace: 'old',
+      objects: ['machine/a'],
+      dryRun: true,
+      onNotice: (text) => notices.push(text),
+    })
+    expect(notices.filter((text) => CORE_IS_DOWN.test(text))).toHaveLength(1)
   })
 
   it('apply takes one as an owner', async () => {
