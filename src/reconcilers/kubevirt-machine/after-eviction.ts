@@ -1,23 +1,12 @@
 import {patch, refTo} from '../../model/action.js'
 import type {WorkloadRef} from '../../model/cluster-ref.js'
-import {conditionOf} from '../../model/conditions.js'
-import {type Node, Nodes} from '../../model/core.js'
+import {Nodes} from '../../model/core.js'
 import type {VirtualMachineInstance} from '../../model/kubevirt.js'
 import {cannotSee, waiting} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
-import {isStopRequested, mark, marksOf, NO_MARKS, recorded} from './eviction-marks.js'
+import {isNodeBack, isStopRequested, mark, marksOf, NO_MARKS, recorded} from './eviction-marks.js'
 import type {MachinePlan} from './machine-plan.js'
 import {Costly, type MachineFacts} from './observe.js'
-
-/** A Node goes on saying Ready for a while after its kubelet has gone, so that word must be the new guest's. */
-function isReadyAgain(node: Node, instance: VirtualMachineInstance, oldBootId: string | undefined): boolean {
-  const {status, lastTransitionTime = ''} = conditionOf(node, 'Ready') ?? {}
-  const isNews =
-    !oldBootId ||
-    node.status?.nodeInfo?.bootID !== oldBootId ||
-    Date.parse(lastTransitionTime) > Date.parse(instance.metadata.creationTimestamp ?? '')
-  return status === 'True' && isNews
-}
 
 /** Adds to a plan the end of an eviction, which lasts until the Node is back. `running` is the VMI, if that is up. */
 export function planAfterEviction(
@@ -33,10 +22,9 @@ export function planAfterEviction(
   if (!node) return {...tidied, needs: Costly.node}
   if (node.is === 'unknown') return {...tidied, next: cannotSee('workload', node)}
 
-  const {uid, bootId} = recorded(subject)
-  const isCalledOff = uid === running.metadata.uid
+  const isCalledOff = recorded(subject).uid === running.metadata.uid
   const found = ifPresent(node)
-  if (!isCalledOff && !(found && isReadyAgain(found, running, bootId))) {
+  if (!isCalledOff && !isNodeBack(subject, running, found)) {
     if (!found || plan.next.is !== 'settled') return tidied
     const message = `The VM is back after its eviction, but Node ${found.metadata.name} is not yet Ready again.`
     return {...tidied, next: waiting('WaitingForNode', message, {on: refTo(workload, Nodes, found)})}

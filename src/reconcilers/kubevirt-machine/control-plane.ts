@@ -17,7 +17,7 @@ import type {Reader} from '../../model/reader.js'
 import {absent, ifPresent, type Known, present, type Seen, type Unknown} from '../../model/seen.js'
 import {byCluster} from '../shared/indexes.js'
 import {getBeside} from '../shared/observe.js'
-import {isStopRequested, isUnderEviction, mustLeave, recorded} from './eviction-marks.js'
+import {isNodeBack, isStopRequested, isUnderEviction, mustLeave, recorded} from './eviction-marks.js'
 import {findNode, nodeClues} from './node.js'
 
 /** etcd starts after the kubelet, and the control plane's controller takes a while to notice. */
@@ -128,9 +128,10 @@ export function peerAhead(
     const peer = ifPresent(kubevirtMachine)
     if (!peer || !isUnderEviction(peer)) return false
     const running = ifPresent(instance)
-    const {uid = running?.metadata.uid} = recorded(peer)
-    const hasYetToGo =
-      running && running.metadata.uid === uid && mustLeave(running) && !isStopRequested(ifPresent(vm))
+    if (!running || isDeleting(running) || isStopRequested(ifPresent(vm))) return true
+    // Its marks outlast its eviction until a run that includes it clears them.
+    if (!mustLeave(running)) return !(isTrue(running, 'Ready') && isNodeBack(peer, running, ifPresent(node)))
+    const hasYetToGo = (recorded(peer).uid ?? running.metadata.uid) === running.metadata.uid
     return !hasBegun || !hasYetToGo || peer.metadata.name < subject.metadata.name
   }
   return ifPresent(peers.find(isAhead)?.kubevirtMachine)

@@ -3,6 +3,7 @@ import {type Action, patch} from '../../model/action.js'
 import {EVICTION_ANNOTATION} from '../../model/annotations.js'
 import {type KubevirtMachine, KubevirtMachines} from '../../model/capk.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
+import {conditionOf} from '../../model/conditions.js'
 import type {Node} from '../../model/core.js'
 import type {VirtualMachine, VirtualMachineInstance} from '../../model/kubevirt.js'
 import {isDeleting} from '../../model/object.js'
@@ -64,6 +65,21 @@ export function deadlineFor(subject: KubevirtMachine, {metadata}: VirtualMachine
     ? uid === metadata.uid
     : time - DRAIN_MS >= Date.parse(metadata.creationTimestamp ?? '')
   return isItsOwn ? new Date(time) : undefined
+}
+
+/** A Node goes on saying Ready for a while after its kubelet has gone, so that word must be the new guest's. */
+export function isNodeBack(
+  subject: KubevirtMachine,
+  instance: VirtualMachineInstance,
+  node: Node | undefined,
+): boolean {
+  const {bootId} = recorded(subject)
+  const {status, lastTransitionTime = ''} = conditionOf(node, 'Ready') ?? {}
+  const isNews =
+    !bootId ||
+    node?.status?.nodeInfo?.bootID !== bootId ||
+    Date.parse(lastTransitionTime) > Date.parse(instance.metadata.creationTimestamp ?? '')
+  return status === 'True' && isNews
 }
 
 /** KubeVirt wants the VMI off its host, and leaves the timing to us. */

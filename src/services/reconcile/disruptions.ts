@@ -22,6 +22,8 @@ interface DisruptionOptions extends Pick<ReconcileListener, 'confirm'> {
   readonly reconcilers: readonly Reconciler[]
   readonly namespace: string | undefined
   readonly signal: AbortSignal
+  /** A job that the cap turned away may now have room. */
+  onRoom(job: Job): void
 }
 
 interface Admitted {
@@ -43,6 +45,9 @@ export class Disruptions {
   private readonly answers = new Map<string, {readonly what: string; readonly isYes: boolean}>()
   /** Admitted by this process, for as long as their objects may not show it. */
   private readonly admitted = new Map<string, Admitted>()
+  private readonly turnedAway = new Map<string, Job>()
+  /** How often a pass may have ended a disruption. */
+  private endings = 0
   private readonly indexes: readonly [Reconciler, Index<KubeObject>][]
 
   constructor(
@@ -77,17 +82,31 @@ export class Disruptions {
       this.answers.set(id, {what, isYes: await confirm(question, signal)})
       return 'replan'
     }
+    const {endings} = this
     const objection = await this.takePlace({job, disruption}, what)
-    return objection ? {...objection, instead: withdrawal} : 'go'
+    if (!objection) return 'go'
+    if (endings === this.endings) this.turnedAway.set(id, job)
+    else this.options.onRoom(job)
+    return {...objection, instead: withdrawal}
   }
 
   /** An answer stands until its object is well again. So does a place, unless the object itself shows it. */
-  passed({job, verdict}: PassResult): void {
+  passed({job, verdict, writes}: PassResult): void {
     const id = jobId(job)
     const isOver = verdict.is === 'settled' || verdict.is === 'gone'
     const isShown = this.admitted.get(id)?.disruption && !this.options.dryRun
     if (isOver || isShown || !job.reconciler.isDisrupted) this.admitted.delete(id)
-    if (isOver) this.answers.delete(id)
+    if (!isOver) return
+    this.answers.delete(id)
+    this.turnedAway.delete(id)
+    const hasEndedOne = writes.some(
+      ({action}) =>
+        action.isDisruptive || (action.verb === 'patch' && job.reconciler.isDisrupted?.(action.seen)),
+    )
+    if (!hasEndedOne) return
+    this.endings++
+    for (const waiting of this.turnedAway.values()) this.options.onRoom(waiting)
+    this.turnedAway.clear()
   }
 
   /**

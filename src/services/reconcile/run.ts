@@ -76,6 +76,7 @@ class Run {
     })
     this.disruptions = new Disruptions(this.cache, {
       isAllowed: request.allowDisruption,
+      onRoom: (job) => this.controller.add(job),
       allowsQuorumLoss: request.allowQuorumLoss,
       dryRun,
       most: request.maxDisruptions,

@@ -157,8 +157,7 @@ describe('control-plane machines', () => {
       expect([reasons, await going()]).toEqual([['DisruptionLimit', 'DisruptionLimit', 'WaitingForNode'], []])
     }
     await first.setNode('True', 'second')
-    await run(`kubevirtmachine/${first.name}`)
-    await run(ALLOW)
+    await run(`kubevirtmachine/${machines.find((machine) => machine !== first)!.name}`, ALLOW)
     expect(await going()).toHaveLength(1)
   })
 
@@ -263,7 +262,6 @@ it('the cap holds over Nodes that were already cordoned, and until the Node is b
   await Promise.all([first.comeBack(), first.setNode('Unknown', 'first', cordoned)])
   expect([(await run(...CAP)).reasons, await going()]).toEqual([['DisruptionLimit', 'WaitingForNode'], []])
   await first.setNode('True', 'second', cordoned)
-  await run(`kubevirtmachine/${first.name}`)
   await run(...CAP)
   expect(await going()).toEqual(machines.filter((machine) => machine !== first))
   expect((await fleet.workload.client.get(Nodes, {name: first.name}))?.spec?.unschedulable).toBe(true)
