@@ -39,6 +39,6 @@ export function componentRefusals(
   const objects = set.isInferred ? displaced(members, input, prune) : []
   if (objects.length === 0) return []
   return [
-    `Set ${set.name} holds ${someOf(objects.map(objectText), 2)}, and this input looks like another component, not like a new release. Give it a set of its own with --set-name NAME. If it is a new release, give --set-name ${set.name}.`,
+    `Set ${set.name} holds ${someOf(objects.map(objectText), 1)}, and this input looks like another component, not like a new release. Give it a set of its own with --set-name NAME. If it is a new release, give --set-name ${set.name}.`,
   ]
 }

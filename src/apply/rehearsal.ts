@@ -60,8 +60,9 @@ export function creation({diff}: Context, {object}: ResolvedManifest): Finding {
 }
 
 function isAllowed({forceConflicts, adopt, takeFromSets}: Context, {manager, field}: Conflict): boolean {
-  // The provider label is always clusterctl's, although an installer took it from the file as written.
-  const isInstallers = isInstaller(manager) && (adopt || field === `metadata.labels.${PROVIDER_LABEL}`)
+  // The provider label is always clusterctl's, although kubectl took it from the file as written.
+  const isLabelAsWritten = field === `metadata.labels.${PROVIDER_LABEL}` && manager !== 'clusterctl'
+  const isInstallers = isInstaller(manager) && (adopt || isLabelAsWritten)
   return forceConflicts || isInstallers || (takeFromSets && field.endsWith(PART_OF))
 }
 

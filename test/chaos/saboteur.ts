@@ -29,8 +29,13 @@ export class Saboteur {
     // Nothing gets past the write that the product is to die at.
     if (this.isKilling && exchange.class === 'write') return
     const number = ++this.traffic[exchange.class]
+    // A run that always dies on taking its set's lock would never come to any other write.
+    const isSpared = ({kind, times}: Fault) =>
+      kind === 'kill-after-write' && times > 1 && exchange.path.includes('/configmaps/capk-set-')
     const [fault, left = 0] =
-      [...this.left].find(([{on, at}, times]) => times > 0 && on === exchange.class && at <= number) ?? []
+      [...this.left].find(
+        ([due, times]) => times > 0 && due.on === exchange.class && due.at <= number && !isSpared(due),
+      ) ?? []
     if (fault) this.left.set(fault, left - 1)
     const work = (fault ? this.strike(fault, exchange) : exchange.pass()).finally(() =>
       this.underWay.delete(work),
