@@ -1,4 +1,3 @@
-import {isIP} from 'node:net'
 import {type Action, create, patch, refTo, withOpeningPatchesJoined} from '../../model/action.js'
 import {API_SERVER_PORT, KubevirtClusters, ROLE_LABEL} from '../../model/capk.js'
 import {CLUSTER_LABEL} from '../../model/cluster-api.js'
@@ -9,7 +8,7 @@ import {isDeleting, keyText} from '../../model/object.js'
 import {failed, type Next, waiting} from '../../model/plan.js'
 import {otherOwnerOfService, ownerMark, type Tenant} from '../shared/ownership.js'
 import {type ClusterFacts, hasHadService} from './observe.js'
-import {endpointAddress, isAbsenceProved, recordService} from './service-site.js'
+import {endpointAddress, isAbsenceProved, lostClusterIP, recordService} from './service-site.js'
 
 export function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
   return {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
@@ -42,14 +41,6 @@ export function addressOf({spec, status}: Service): string | undefined {
 function addressesOf({spec, status}: Service): (string | undefined)[] {
   const ingress = status?.loadBalancer?.ingress?.flatMap(({ip, hostname}) => [ip, hostname]) ?? []
   return [spec?.clusterIP, ...(spec?.clusterIPs ?? []), ...ingress]
-}
-
-/** The cluster IP that a lost Service had. Certificates and kubeconfigs hold it, so no other will do. */
-export function lostClusterIP({subject}: ClusterFacts): string | undefined {
-  const {controlPlaneEndpoint: {host = '', port} = {}, controlPlaneServiceTemplate} = subject.spec ?? {}
-  if (controlPlaneServiceTemplate?.spec?.type === 'LoadBalancer' || !isIP(host)) return undefined
-  if (recordedServiceLocation(subject)) return endpointAddress(subject)
-  return hasHadService(subject) && port === API_SERVER_PORT ? host : undefined
 }
 
 interface LoadBalancerPlan {

@@ -3,6 +3,8 @@ import {
   isExternallyManaged,
   type KubevirtCluster,
   KubevirtClusters,
+  type KubevirtMachine,
+  KubevirtMachines,
   MACHINE_NAMESPACE_LABEL,
   serviceKey,
 } from '../../model/capk.js'
@@ -22,10 +24,11 @@ import {
 } from '../../model/core.js'
 import {VirtualMachines} from '../../model/kubevirt.js'
 import {type Location, recordedServiceLocation} from '../../model/location.js'
-import {isDeleting, type KubeObject, type ObjectKey} from '../../model/object.js'
+import {isDeleting, type KubeObject, keyText, type ObjectKey} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
-import {absent, absentIfNotServed, type Known, present, type Seen} from '../../model/seen.js'
+import {absent, absentIfNotServed, ifPresent, type Known, present, type Seen} from '../../model/seen.js'
 import {isLabelValue} from '../../model/selector.js'
+import {byCluster} from '../shared/indexes.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
 import {otherOwnerOfService, type Tenant} from '../shared/ownership.js'
 import {findSite, goesWithNamespace, type Site} from '../shared/site.js'
@@ -50,7 +53,7 @@ export interface ClusterFacts {
   readonly infra: InfraRef
   readonly serviceKey: ObjectKey
   readonly service: Seen<Service>
-  /** Where the Service is not found and the site is not on record: other signs say that it was there. */
+  /** Where the Service is not found and the site is not on record: whether other signs say that it was there. */
   readonly isSiteConfirmed?: boolean
   readonly keySecret: Seen<Secret>
   /** What templates put beside the cluster, which goes with it. Read only when asked for. */
@@ -82,12 +85,22 @@ async function observeExtras(
   return present(extras)
 }
 
-/** A Service is beside the VMs that it selects. */
-async function hasVmIn(observer: Observer, {infra, namespace}: Location, tenant: Tenant): Promise<boolean> {
-  if (!isLabelValue(tenant.cluster ?? '')) return false
-  const labelSelector = `${CLUSTER_LABEL}=${tenant.cluster},${MACHINE_NAMESPACE_LABEL}=${tenant.namespace}`
-  const listed = await observer.select(infra, VirtualMachines, {namespace, labelSelector})
-  return listed.is === 'present' && listed.value.length > 0
+/** A Service is beside the VMs that it selects. A cluster with no machine that is up gives no sign either way. */
+async function hasVmsIn(
+  observer: Observer,
+  {infra, namespace}: Location,
+  tenant: Tenant,
+): Promise<boolean | undefined> {
+  const {cluster: name = ''} = tenant
+  if (!isLabelValue(name)) return undefined
+  const labelSelector = `${CLUSTER_LABEL}=${name},${MACHINE_NAMESPACE_LABEL}=${tenant.namespace}`
+  const vms = await observer.select(infra, VirtualMachines, {namespace, labelSelector})
+  if (ifPresent(vms)?.length) return true
+  const machines = await observer.list<KubevirtMachine>(MANAGEMENT, KubevirtMachines, {
+    namespace: tenant.namespace,
+    where: [byCluster, keyText({namespace: tenant.namespace, name})],
+  })
+  return machines.is === 'unknown' || machines.value.some(({spec}) => spec?.providerID) ? false : undefined
 }
 
 export async function observeCluster(
@@ -132,7 +145,7 @@ export async function observeCluster(
     serviceKey: keyAt(location),
     service,
     isSiteConfirmed: isInDoubt
-      ? (await goesWithNamespace(observer, subject, location)) || (await hasVmIn(observer, location, tenant))
+      ? (await goesWithNamespace(observer, subject, location)) || (await hasVmsIn(observer, location, tenant))
       : undefined,
     keySecret,
     extras: asked.has(EXTRAS) ? await observeExtras(observer, namespace, clusterName) : undefined,

@@ -27,9 +27,9 @@ import {
 import {ifPresent} from '../../model/seen.js'
 import {otherInfrastructureOf, otherOwnerOfService} from '../shared/ownership.js'
 import type {ProviderFindings} from '../shared/provider-status.js'
-import {lostClusterIP, planLoadBalancer, tenantOf} from './load-balancer.js'
+import {planLoadBalancer, tenantOf} from './load-balancer.js'
 import {type ClusterFacts, EXTRAS} from './observe.js'
-import {isAbsenceProved, recordService, serviceLocationUnknown} from './service-site.js'
+import {isAbsenceProved, lostClusterIP, recordService, serviceLocationUnknown} from './service-site.js'
 import {planSshKeys} from './ssh-keys.js'
 
 export const LOAD_BALANCER_AVAILABLE = 'LoadBalancerAvailable'
@@ -65,8 +65,9 @@ export function planCluster(facts: ClusterFacts): ClusterPlan {
   }
   if (service.is === 'unknown') return only(cannotSee('infra', service))
   if (keySecret.is === 'unknown') return only(cannotSee('management', keySecret))
-  // The server refuses an address that the old Service still has, so asking for it cannot double that.
-  const isGuarded = !recordedServiceLocation(subject) && lostClusterIP(facts)
+  // The server refuses an address that the old Service still has, so it is asked for unless the VMs are elsewhere.
+  const isGuarded =
+    !recordedServiceLocation(subject) && facts.isSiteConfirmed !== false && lostClusterIP(facts)
   if (service.is === 'absent' && !isAbsenceProved(facts) && !isGuarded)
     return only(serviceLocationUnknown(facts))
 

@@ -258,6 +258,7 @@ describe('what upstream left settled', () => {
     await team.forget()
     await team.renew({namespace: null})
     const astray = await team.run(CONSENT)
+    expect([astray.cluster.reason, astray.writes]).toEqual(['ServiceLocationUnknown', []])
     expect([astray.code, astray.machine.reason, await team.made()]).toEqual([1, 'VMLocationUnknown', AT_HOME])
 
     await team.deleteBoth()
@@ -417,6 +418,16 @@ describe('a lost Service', () => {
     await world.infra.delete(squatter)
     expect((await team.run()).code).toBe(0)
     expect((await team.get(Services, 'blue-lb', world.infra)).spec.clusterIP).toBe(team.clusterIP)
+  })
+
+  it("of upstream's is made again where the cluster's VMs are", async () => {
+    const team = await tenant()
+    await team.bringUp()
+    await team.forget()
+    const {clusterIP} = (await team.get(Services, 'blue-lb', world.infra)).spec
+    await team.remove(Services, 'blue-lb', world.infra)
+    expect((await team.run()).code).toBe(0)
+    expect((await team.get(Services, 'blue-lb', world.infra)).spec.clusterIP).toBe(clusterIP)
   })
 
   it('that somebody made anew with another address is reported', async () => {
