@@ -1,5 +1,5 @@
 import {type ChildProcessWithoutNullStreams, spawn} from 'node:child_process'
-import {mkdirSync, symlinkSync} from 'node:fs'
+import {mkdirSync, symlinkSync, writeFileSync} from 'node:fs'
 import {tmpdir} from 'node:os'
 import {delimiter, join} from 'node:path'
 import {findBinaries} from '../../src/sandbox/binaries/find.js'
@@ -8,7 +8,7 @@ import {until} from '../../src/sandbox/until.js'
 import {ROOT} from './upstream.js'
 
 export interface RunOptions {
-  /** A path, or an account. Without it there is no kubeconfig at all. */
+  /** A path, or an account. Without it, the kubeconfig leads to no server. */
   kubeconfig?: string | {kubeconfig: string}
   env?: Record<string, string | undefined>
   cwd?: string
@@ -28,11 +28,21 @@ export interface Result {
 const binaries = await findBinaries({needsKubectl: true})
 let home: string | undefined
 
+/** No client speaks this scheme, so nothing is looked up or dialled. */
+const NO_SERVER = 'none://the-test-gave-no-kubeconfig'
+const NO_SERVER_FILE = 'no-server.kubeconfig'
+const NO_SERVER_KUBECONFIG = {
+  'current-context': 'none',
+  contexts: [{name: 'none', context: {cluster: 'none'}}],
+  clusters: [{name: 'none', cluster: {server: NO_SERVER}}],
+}
+
 /** An empty home folder, whose `bin` holds the programs and the plugin. It goes away with this process. */
 function testHome(): string {
   if (home) return home
   home = scratchFolder(tmpdir()).path
   mkdirSync(join(home, 'bin'))
+  writeFileSync(join(home, NO_SERVER_FILE), JSON.stringify(NO_SERVER_KUBECONFIG))
   const links = {
     etcd: binaries.etcd,
     'kube-apiserver': binaries.apiServer,
@@ -51,7 +61,11 @@ export function scrubbedEnv({kubeconfig, env}: RunOptions = {}): Record<string, 
     HOME: testHome(),
     PATH: [join(testHome(), 'bin'), '/usr/bin', '/bin'].join(delimiter),
     LANG: 'C.UTF-8',
-    KUBECONFIG: typeof kubeconfig === 'object' ? kubeconfig.kubeconfig : kubeconfig,
+    KUBECONFIG:
+      (typeof kubeconfig === 'object' ? kubeconfig.kubeconfig : kubeconfig) ??
+      join(testHome(), NO_SERVER_FILE),
+    // kubectl's default address, which it takes when a test's own kubeconfig is missing, empty or unset.
+    KUBERNETES_MASTER: NO_SERVER,
     ...env,
   }
 }

@@ -281,7 +281,7 @@ describe('bad input gets one sentence and the next step, and nothing is written'
   })
 
   it('no kubeconfig, a refused connection, a missing CRD', async () => {
-    expect(await capk(['reconcile'])).toMatchObject({
+    expect(await capk(['reconcile'], {env: {KUBECONFIG: undefined}})).toMatchObject({
       code: 2,
       stderr: expect.stringMatching(/^error: There is no kubeconfig at .*\nPass --kubeconfig/),
     })
