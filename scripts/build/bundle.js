@@ -1,7 +1,8 @@
 // Each command is one CommonJS file, which is the form that V8's bytecode can be kept for on Node 20.
-import {readdirSync, writeFileSync} from 'node:fs'
+import {readdirSync} from 'node:fs'
 import {dirname, join, posix} from 'node:path'
 import {build} from 'esbuild'
+import {bundleInk, inkApart} from './ink.js'
 import {standIns} from './stand-ins.js'
 
 /** Libraries that many commands share or few runs need. Each gets a file of its own in dist/vendor. */
@@ -17,9 +18,6 @@ const VENDORED = {
   yauzl: 'yauzl',
 }
 
-/** Ink awaits at its top level, which only an ES module can. Its one user shares no class with the rest. */
-const SCREEN = 'src/tui/screen.tsx'
-
 export const COMMON_OPTIONS = {
   bundle: true,
   platform: 'node',
@@ -32,9 +30,6 @@ export const COMMON_OPTIONS = {
   logLevel: 'warning',
 }
 
-/** For the CommonJS libraries within an ES module. */
-const REQUIRE = "import {createRequire} from 'node:module'; const require = createRequire(import.meta.url);"
-
 function keptApart(outfile) {
   const fromOutfile = (file) => ({path: `./${posix.relative(dirname(outfile), file)}`, external: true})
   return {
@@ -43,7 +38,7 @@ function keptApart(outfile) {
       build.onResolve({filter: /^[^.]/}, ({path}) =>
         Object.hasOwn(VENDORED, path) ? fromOutfile(`vendor/${VENDORED[path]}.cjs`) : undefined,
       )
-      build.onResolve({filter: /^\.\/screen\.js$/}, () => fromOutfile('screen/index.js'))
+      inkApart(fromOutfile('ink/index.js').path).setup(build)
     },
   }
 }
@@ -87,21 +82,7 @@ export async function bundle(root, dist) {
         minifyWhitespace: true,
       }),
     ),
-    write('screen/screen.mjs', {
-      entryPoints: [SCREEN],
-      format: 'esm',
-      supported: {},
-      // Ink's link to React's debugger, which it goes without unless DEV is set.
-      external: ['./devtools.js'],
-      minifyWhitespace: true,
-      banner: {js: REQUIRE},
-    }),
+    bundleInk(root, dist, write, [standIns]),
   ])
-  // Node itself loads this file, so it may call `import()`. Whoever awaits it gets the ES module.
-  writeFileSync(join(dist, 'screen/package.json'), '{"type": "commonjs"}\n')
-  writeFileSync(
-    join(dist, 'screen/index.js'),
-    "exports.then = (...rest) => import('./screen.mjs').then(...rest)\n",
-  )
   return results.flatMap(({metafile}) => Object.keys(metafile.inputs))
 }

@@ -1,18 +1,5 @@
-import type {
-  ClusterRow,
-  Health,
-  MachineRow,
-  ObjectRow,
-  PoolRow,
-  Row,
-  RowOf,
-  Staleness,
-  ViewName,
-  WatchRow,
-} from '../fleet/live/rows.js'
-import {isObjectRow} from '../fleet/live/rows.js'
+import type {Health, ObjectRow, Row, RowOf, Staleness, Usage, ViewName} from '../fleet/live/rows.js'
 import {formatDuration} from '../model/duration.js'
-import {keyText} from '../model/object.js'
 import type {Tone} from '../print/style.js'
 import type {Column} from '../print/table.js'
 
@@ -23,14 +10,16 @@ export interface TopColumn<R> extends Column<R> {
   amount?(row: R): number | undefined
   /** Its values are fetched only for the clusters on screen, unless the rows are sorted by it. */
   readonly isLazy?: boolean
+  /** It is left out until a row has a value in it. */
+  readonly isSparse?: boolean
 }
 
 export const NONE = '-'
-export const HEALTH_TONES: Readonly<Record<Health, Tone | undefined>> = {
-  blocked: 'bad',
-  unknown: 'accent',
-  waiting: 'warn',
-  ok: undefined,
+export const HEALTH: Readonly<Record<Health, {readonly mark: string; readonly tone?: Tone}>> = {
+  blocked: {mark: '✗', tone: 'bad'},
+  unknown: {mark: '?', tone: 'accent'},
+  waiting: {mark: '…', tone: 'warn'},
+  ok: {mark: ' '},
 }
 const PROBE_TONES = {down: 'bad', degraded: 'warn', unknown: 'accent', ready: 'good'} as const
 const BARS = [...'▁▂▃▄▅▆▇█']
@@ -63,11 +52,11 @@ export function sparkline(latenciesMs: readonly (number | null)[]): string {
   return latenciesMs.map(bar).join('')
 }
 
-export function waitText({waitsFor}: Row): string {
+function waitText({waitsFor}: Row): string {
   return waitsFor ? `${waitsFor.reason}: ${waitsFor.message.slice(0, LONGEST_CELL)}` : ''
 }
 
-const healthTone = ({health}: Row): Tone | undefined => HEALTH_TONES[health]
+const healthTone = ({health}: Row): Tone | undefined => HEALTH[health].tone
 const youth = (time: string | undefined): number | undefined => (time ? -Date.parse(time) : undefined)
 
 function stateTone(state: string | undefined, good: string): Tone | undefined {
@@ -77,7 +66,14 @@ function stateTone(state: string | undefined, good: string): Tone | undefined {
 
 const NAMESPACE: TopColumn<Row> = {title: 'NAMESPACE', rank: 3, cell: ({namespace}) => namespace ?? NONE}
 const NAME: TopColumn<Row> = {title: 'NAME', cell: ({name}) => name, tone: healthTone}
-const CLUSTER: TopColumn<ObjectRow> = {title: 'CLUSTER', rank: 9, cell: ({cluster}) => cluster}
+const CLUSTER: TopColumn<ObjectRow> = {title: 'CLUSTER', cell: ({cluster}) => cluster}
+const INFRA: TopColumn<Row & {infra?: string}> = {
+  title: 'INFRA',
+  rank: 7,
+  cell: ({infra}) => infra ?? NONE,
+  wide: true,
+  isSparse: true,
+}
 const VERSION: TopColumn<ObjectRow> = {title: 'VERSION', rank: 6, cell: ({version}) => version ?? NONE}
 const PHASE: TopColumn<ObjectRow> = {title: 'PHASE', rank: 8, cell: ({phase}) => phase ?? NONE}
 const AGE: TopColumn<ObjectRow> = {
@@ -88,7 +84,7 @@ const AGE: TopColumn<ObjectRow> = {
 }
 const WAITS_FOR: TopColumn<Row> = {title: 'WAITS FOR', cell: waitText, tone: healthTone}
 
-const CLUSTERS: readonly TopColumn<ClusterRow>[] = [
+const CLUSTERS: readonly TopColumn<RowOf['clusters']>[] = [
   NAME,
   {
     title: 'PROBE',
@@ -110,34 +106,35 @@ const CLUSTERS: readonly TopColumn<ClusterRow>[] = [
     amount: ({machines}) => machines && machines.ready / (machines.total || 1),
   },
   {...VERSION, rank: 5},
+  INFRA,
   {...PHASE, wide: true},
   AGE,
   {title: 'ROUTE', rank: 10, wide: true, cell: ({probe}) => probe?.route ?? NONE},
   WAITS_FOR,
 ]
 
-const MACHINES: readonly TopColumn<MachineRow>[] = [
+function usage(
+  title: string,
+  field: keyof Usage,
+  unit: number,
+  suffix: string,
+): TopColumn<RowOf['machines']> {
+  const cell = ({usage}: RowOf['machines']): string =>
+    usage ? `${Math.round(usage[field] / unit)}${suffix}` : NONE
+  return {title, rank: 6, isLazy: true, isSparse: true, cell, amount: ({usage}) => usage?.[field]}
+}
+
+const MACHINES: readonly TopColumn<RowOf['machines']>[] = [
   NAME,
   {...CLUSTER, wide: true},
-  {...PHASE, rank: 1},
-  {title: 'VM', rank: 2, cell: ({vm}) => vm ?? NONE, tone: ({vm}) => stateTone(vm, 'Running')},
+  {...PHASE, rank: 2},
+  {title: 'VM', rank: 1, cell: ({vm}) => vm ?? NONE, tone: ({vm}) => stateTone(vm, 'Running')},
   {title: 'ADDRESS', rank: 4, cell: ({address}) => address ?? NONE},
+  INFRA,
   {title: 'HOST', rank: 5, cell: ({host}) => host ?? NONE},
   {title: 'NODE', rank: 2, cell: ({node}) => node ?? NONE, tone: ({node}) => stateTone(node, 'Ready')},
-  {
-    title: 'CPU',
-    rank: 6,
-    isLazy: true,
-    cell: ({usage}) => (usage ? `${Math.round(usage.cpuCores * 1000)}m` : NONE),
-    amount: ({usage}) => usage?.cpuCores,
-  },
-  {
-    title: 'MEMORY',
-    rank: 6,
-    isLazy: true,
-    cell: ({usage}) => (usage ? `${Math.round(usage.memoryBytes / 2 ** 20)}Mi` : NONE),
-    amount: ({usage}) => usage?.memoryBytes,
-  },
+  usage('CPU', 'cpuCores', 0.001, 'm'),
+  usage('MEMORY', 'memoryBytes', 2 ** 20, 'Mi'),
   {...VERSION, rank: 10, wide: true},
   AGE,
   WAITS_FOR,
@@ -147,20 +144,27 @@ function count<R>(title: string, rank: number, amount: (row: R) => number | unde
   return {title, rank, amount, cell: (row) => String(amount(row) ?? NONE)}
 }
 
-const POOLS: readonly TopColumn<PoolRow>[] = [
+/** `v1.33.4→v1.34.1` while no machine runs yet what is asked for. */
+function runningText({version, runningVersions: running = []}: RowOf['pools']): string {
+  if (running.length === 0) return version ?? NONE
+  return running.join(',') + (version && !running.includes(version) ? `→${version}` : '')
+}
+
+const POOLS: readonly TopColumn<RowOf['pools']>[] = [
   NAME,
-  {title: 'KIND', rank: 2, cell: ({kind}) => kind},
-  CLUSTER,
+  {title: 'KIND', rank: 3, cell: ({kind}) => kind},
+  {...CLUSTER, rank: 9},
   count('DESIRED', 1, ({desired}) => desired),
   count('CURRENT', 4, ({current}) => current),
   count('READY', 1, ({ready}) => ready),
-  VERSION,
+  count('UP-TO-DATE', 1, ({upToDate}) => upToDate),
+  {...VERSION, rank: 2, cell: runningText},
   {...PHASE, rank: 10, wide: true},
   AGE,
   WAITS_FOR,
 ]
 
-const WATCHES: readonly TopColumn<WatchRow>[] = [
+const WATCHES: readonly TopColumn<RowOf['watches']>[] = [
   {...NAME, title: 'RESOURCE', cell: ({name}) => name.replace(/\..*/, '')},
   {title: 'ON', rank: 1, cell: ({role}) => role},
   {title: 'CLUSTER', rank: 6, cell: ({cluster}) => cluster ?? NONE},
@@ -173,7 +177,7 @@ const WATCHES: readonly TopColumn<WatchRow>[] = [
   {title: 'PROBLEM', rank: 8, cell: ({waitsFor}) => waitsFor?.message ?? '', tone: healthTone},
 ]
 
-const COLUMNS: {readonly [View in ViewName]: readonly TopColumn<RowOf[View]>[]} = {
+const COLUMNS: Readonly<Record<ViewName, readonly TopColumn<Row>[]>> = {
   clusters: CLUSTERS,
   machines: MACHINES,
   pools: POOLS,
@@ -182,15 +186,7 @@ const COLUMNS: {readonly [View in ViewName]: readonly TopColumn<RowOf[View]>[]} 
 
 /** One list for both the plain table and the live one. They are only ever given their own view's rows. */
 export function columnsOf(view: ViewName, showsNamespace: boolean): readonly TopColumn<Row>[] {
-  const columns: readonly TopColumn<Row>[] = COLUMNS[view]
-  return showsNamespace && view !== 'watches' ? [NAMESPACE, ...columns] : columns
-}
-
-/** Names a row in full, where a narrow screen leaves columns out. */
-export function placeText(row: Row): string {
-  if (isObjectRow(row)) return `${row.kind} ${keyText(row)}, of cluster ${row.cluster}`
-  const {name, role, cluster, namespace} = row as WatchRow
-  return `${name}${namespace ? ` in ${namespace}` : ''}, on ${role} ${cluster ?? 'cluster'}`
+  return showsNamespace && view !== 'watches' ? [NAMESPACE, ...COLUMNS[view]] : COLUMNS[view]
 }
 
 export function scopeText(scope: string | undefined): string {

@@ -14,7 +14,7 @@ export function printSnapshot(output: Output, view: ViewName, snapshot: Snapshot
   } else {
     const now = new Date()
     const columns = columnsOf(view, scope === undefined).filter(
-      (column) => !column.isLazy || rows.some((row) => column.cell(row, now) !== NONE),
+      (column) => !column.isSparse || rows.some((row) => column.cell(row, now) !== NONE),
     )
     output.table(columns, rows, format)
   }

@@ -68,10 +68,10 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
       intervalMs: flags.interval,
       leaseNamespace: flags['lease-namespace'],
     }
-    const {snapshot, TopSession} = await import('../../services/top.js')
     const hasScreen = stdin.isTTY && stdout.isTTY && env.TERM !== 'dumb'
     if (flags.once || !metadata.flags.output?.setFromDefault || !hasScreen) {
       output.progress(`Reading the ${view}`)
+      const {snapshot} = await import('../../services/top.js')
       const [taken, {printSnapshot}] = await Promise.all([
         snapshot(request, view, signal),
         import('../../tui/snapshot.js'),
@@ -83,15 +83,16 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     if (flags.verbose && stderr.isTTY)
       throw new BadInput('The log of -v would be drawn over the screen.', 'Add 2>top.log, or --once.')
     this.runsUntilStopped = true
-    const session = new TopSession(request)
+    const {LiveStore} = await import('../../tui/adapter.js')
+    const store = new LiveStore(request)
     try {
-      await session.logIn(signal)
+      await store.logIn(signal)
       const {runTop} = await import('../../tui/run.js')
       await output.holdingWarnings(() =>
-        runTop(session, {view, isReadOnly: flags['read-only'], output}, signal),
+        runTop({store, actions: store.actions, view, isReadOnly: flags['read-only'], output}, signal),
       )
     } finally {
-      session.close()
+      store.close()
     }
     return Exit.ok
   }

@@ -145,10 +145,10 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     await terminal.waitFor(/blue +ready +\S+ +[▁-█]+ +3\/3 +v1\.34/)
     await terminal.waitFor(/^>✗ green .* 1\/2 .*Unschedulable/m)
     expect(await terminal.screen({colours: true})).not.toMatch(/\[3\dm/)
-    await terminal.after('2', /^>✗ green-md\S+ +Provisioning +ErrorUnschedulable .*Unschedulable/m)
+    await terminal.after('2', /^>✗ green-md\S+ +green +ErrorUnschedulable .*Unschedulable/m)
     await terminal.waitFor(/5 machines · ✗ 1 blocked/)
-    await terminal.after('3', /^>✗ green-md +MachineDeployment +1 +1 +0 /m)
-    await terminal.waitFor(/blue-cp +KubeadmControlPlane +1 +1 +1/)
+    await terminal.after('3', /^>✗ green-md +1 +0 .*Unschedulable/m)
+    await terminal.waitFor(/blue-cp +1 +1 /)
     await terminal.after('4', /virtualmachines +infra +watching +\d+s +0 +\d+/)
     await terminal.after('Enter', /Watch of clusters.cluster.x-k8s.io[\s\S]*OBJECTS +2/)
     await terminal.after('Tab', '[1 clusters]')
@@ -368,13 +368,13 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
       const question = /drain its Node and then restart its VM, because[^?]*\?\s\[y\/N]/
       const writes = fleet.markWrites()
 
-      await terminal.after('r', 'now, on context')
+      await terminal.after('r', /now, on context.*\[y\/N]/)
       await terminal.after('y', question)
       expect(await terminal.after('n', 'Finished.')).toMatch(/refused +DisruptionNotAllowed/)
       expect((await writes()).filter(({cluster}) => cluster !== 'management')).toEqual([])
       expect(await isCordoned()).toBeFalsy()
 
-      await terminal.after('Escape r', 'now, on context')
+      await terminal.after('Escape r', /now, on context.*\[y\/N]/)
       await terminal.after('y', question)
       await terminal.after('y', 'Finished.')
       expect(await isCordoned()).toBe(true)
@@ -419,7 +419,7 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     expect(await terminal.waitFor('ErrorUnschedulable')).not.toContain('STALE')
 
     proxy.goSilent()
-    const stale = await terminal.waitFor(/~ STALE for \d+s/)
+    const stale = await terminal.waitFor(/! STALE for \d+s/)
     expect(Number(/STALE for (\d+)s/.exec(stale)![1])).toBeGreaterThanOrEqual(2)
     await terminal.waitFor(/(^[> ].~(blue|green).*\n){5}/m)
     await terminal.waitFor(/✗~green-md.*ErrorUnschedulable/)
@@ -452,12 +452,21 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
       ['q', (terminal) => terminal.press('q')],
       ['Ctrl-C', (terminal) => terminal.press('C-c')],
       ['SIGTERM', (terminal) => terminal.kill('SIGTERM')],
+      ['SIGQUIT', (terminal) => terminal.kill('SIGQUIT')],
       ['SIGHUP', (terminal) => terminal.kill('SIGHUP')],
     ])('on %s', async (_, stop) => {
       const terminal = await underShell()
       await stop(terminal)
       expect((await terminal.waitFor('restored')).trim()).toBe('earlier\nexit 0\nrestored')
       expect(await state(terminal)).toBe('0 1 1')
+    })
+
+    test('after keys that Ink has no name for', async () => {
+      const terminal = await underShell()
+      await terminal.type('\u001b[1;5P\u001b[27;5;13~4')
+      await terminal.waitFor('[4 watches]')
+      await terminal.press('q')
+      expect(await terminal.waitFor('restored')).toContain('exit 0')
     })
 
     test('on a crash, whose message stays', async () => {

@@ -1,0 +1,122 @@
+import {Box, Text} from 'ink'
+import {type ReactNode, useState} from 'react'
+import type {Row} from '../../fleet/live/rows.js'
+import type {Paint} from '../../print/style.js'
+import {oneLine, widthOf} from '../../print/terminal-text.js'
+import {HEALTH, NONE, type TopColumn} from '../columns.js'
+import {useCommands} from '../hooks/use-keys.js'
+import type {ListState} from '../hooks/use-list.js'
+import {pure} from './layout.js'
+
+type Column = TopColumn<Row>
+
+interface TableProps {
+  readonly columns: readonly Column[]
+  /** Only those on screen. */
+  readonly rows: readonly Row[]
+  readonly selected: Row
+  readonly list: ListState
+  readonly width: number
+  readonly now: Date
+  readonly paint: Paint
+  stalenessOf(row: Row): unknown
+}
+
+/** The selection's mark, the row's health, and whether it is stale. */
+const GUTTER = 3
+const GAP = 2
+const WIDEST_CELL = 44
+const NARROWEST_CAUSE = 14
+
+/** Generated names differ at their end, so a name loses its middle. */
+const TableRow = pure<{marks: string; cells: {text: string; width: number; isName: boolean}[]}>(
+  ({marks, cells}) => {
+    const inverse = marks.startsWith('>')
+    return (
+      <Box height={1} flexShrink={0}>
+        <Text inverse={inverse}>{marks}</Text>
+        {cells.map(({text, width, isName}, at) => (
+          <Box key={at} flexShrink={0} paddingLeft={at > 0 && !inverse ? GAP : 0}>
+            {at > 0 && inverse && <Text inverse>{' '.repeat(GAP)}</Text>}
+            <Box width={width}>
+              <Text inverse={inverse} wrap={isName ? 'truncate-middle' : 'truncate'}>
+                {inverse ? text + ' '.repeat(Math.max(0, width - widthOf(text))) : text}
+              </Text>
+            </Box>
+          </Box>
+        ))}
+      </Box>
+    )
+  },
+)
+
+/** Gives room first to the columns without a rank and the sorted one, then by rank, but for the `pan` best. */
+function fit(needs: ReadonlyMap<Column, number>, room: number, sorted: Column | undefined, pan: number) {
+  const rankOf = (column: Column): number => (column === sorted ? 0 : (column.rank ?? 0))
+  const ranked = [...needs].filter(([, need]) => need > 0).sort(([a], [b]) => rankOf(a) - rankOf(b))
+  const fixed = ranked.filter(([column]) => rankOf(column) === 0).length
+  const most = Math.floor((room + GAP) / Math.max(3, fixed)) - GAP
+  const widths = new Map<Column, number>()
+  let left = room + GAP
+  for (const [column, need] of ranked.toSpliced(fixed, pan)) {
+    if (Math.min(need, most) + GAP > left) break
+    widths.set(column, Math.min(need, most))
+    left -= Math.min(need, most) + GAP
+  }
+  const last = [...needs.keys()].findLast((column) => widths.has(column))
+  if (last) widths.set(last, (widths.get(last) ?? 0) + left)
+  return {widths, hasHidden: widths.size + pan < ranked.length}
+}
+
+/** The titles and the rows, in as many columns as fit. */
+export function Table({
+  columns,
+  rows,
+  selected,
+  list,
+  width,
+  now,
+  paint,
+  stalenessOf,
+}: TableProps): ReactNode {
+  const [pan, setPan] = useState(0)
+  // They only grow, so that columns hold still while rows scroll.
+  const [needs] = useState(new Map<Column, number>())
+  const titleOf = (column: Column): string =>
+    column.title + (column !== list.column ? '' : list.isReversed ? '↓' : '↑')
+  for (const column of columns) {
+    const texts = rows.map((row) => column.cell(row, now).slice(0, WIDEST_CELL))
+    // The last column needs room for a reason, and takes what is left over for the message.
+    const sizes = texts.map((text) =>
+      column === columns.at(-1) ? Math.max(NARROWEST_CAUSE, text.indexOf(':') + 2) : widthOf(text),
+    )
+    const isEmpty = column.isSparse && column !== list.column && texts.every((text) => text === NONE)
+    needs.set(
+      column,
+      Math.max(needs.get(column) ?? 0, ...(isEmpty ? [] : [titleOf(column).length, ...sizes])),
+    )
+  }
+  const {widths, hasHidden} = fit(needs, width - GUTTER, list.column, pan)
+  useCommands({pan: (step) => (step < 0 || hasHidden) && setPan(Math.max(0, pan + step))})
+
+  const cells = (textOf: (column: Column, longest?: number) => string) =>
+    columns.flatMap((column) => {
+      const [width, isName] = [widths.get(column), column.rank === undefined && column !== columns.at(-1)]
+      // Ink measures all that it is given.
+      return width ? {text: textOf(column, isName ? undefined : width + 1), width, isName} : []
+    })
+  const body = rows.map((row, at) => {
+    const isStale = Boolean(stalenessOf(row))
+    const toned: Paint = (tone, text) => (row === selected ? text : paint(isStale ? 'dim' : tone, text))
+    const {mark, tone} = HEALTH[row.health]
+    const marks = `${row === selected ? '>' : ' '}${toned(tone, mark)}${isStale ? '~' : ' '}`
+    const textOf = (column: Column, longest?: number): string =>
+      toned(column.tone?.(row), oneLine(column.cell(row, now)).slice(0, longest))
+    return <TableRow key={at} marks={marks} cells={cells(textOf)} />
+  })
+  const more = paint('dim', `${pan > 0 ? '‹' : ' '}${hasHidden ? '›' : ' '} `)
+  return [
+    <TableRow key="titles" marks={more} cells={cells((column) => paint('strong', titleOf(column)))} />,
+    ...body,
+  ]
+}
