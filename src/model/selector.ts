@@ -1,3 +1,4 @@
+import type {V1LabelSelector} from '@kubernetes/client-node'
 import {BadInput} from './failure.js'
 import type {Labels} from './object.js'
 
@@ -27,7 +28,7 @@ function onLabel(key: string, test: (value: string | undefined) => boolean): Sel
 
 function parseRequirement(text: string): Selector | undefined {
   const [, negated, name] = EXISTENCE.exec(text) ?? []
-  if (name) return onLabel(name, (value) => (value === undefined) === (negated === '!'))
+  if (name) return among(name, undefined, negated !== '!')
 
   const [, key, operator = '', operand = ''] = COMPARISON.exec(text) ?? MEMBERSHIP.exec(text) ?? []
   if (!key) return undefined
@@ -41,8 +42,27 @@ function parseRequirement(text: string): Selector | undefined {
   }
   const values = operand.split(',').map((value) => value.trim())
   if (!values.every(isLabelValue)) return undefined
-  const wanted = operator !== '!=' && operator !== 'notin'
-  return onLabel(key, (value) => (value !== undefined && values.includes(value)) === wanted)
+  return among(key, values, operator !== '!=' && operator !== 'notin')
+}
+
+/** Without values, any value will do. */
+function among(key: string, values: readonly string[] | undefined, wanted: boolean): Selector {
+  return onLabel(key, (value) => (value !== undefined && (values?.includes(value) ?? true)) === wanted)
+}
+
+/** A selector as objects hold one. An empty one takes everything. */
+export function selectorOf({matchLabels, matchExpressions}: V1LabelSelector = {}): Selector {
+  const requirements = [
+    ...Object.entries(matchLabels ?? {}).map(([key, value]) => among(key, [value], true)),
+    ...(matchExpressions ?? []).map(({key, operator, values}) =>
+      among(
+        key,
+        operator.endsWith('In') ? (values ?? []) : undefined,
+        operator === 'In' || operator === 'Exists',
+      ),
+    ),
+  ]
+  return (labels) => requirements.every((matches) => matches(labels))
 }
 
 /** Reads a label selector as kubectl's `-l` does. */

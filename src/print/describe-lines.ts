@@ -1,16 +1,15 @@
-import type {Blocker, Description, Evidence} from '../fleet/tree.js'
+import {
+  type Blocker,
+  type Description,
+  type Evidence,
+  type Severity,
+  SHORT_KINDS,
+  WORST_FIRST,
+} from '../diagnose/description.js'
 import {formatDuration} from '../model/duration.js'
 import {keyText} from '../model/object.js'
 import {counted, someOf} from '../model/text.js'
-import {
-  BRIEF_CHARACTERS,
-  type Line,
-  type LineOptions,
-  MARKS,
-  nameOf,
-  SHORT_KINDS,
-  treeLines,
-} from './describe-tree.js'
+import {BRIEF_CHARACTERS, type Line, type LineOptions, MARKS, nameOf, treeLines} from './describe-tree.js'
 import type {Tone} from './style.js'
 import {oneLine, truncate, widthOf, wrap} from './terminal-text.js'
 
@@ -44,10 +43,16 @@ function evidenceText({source, of, title, message, time, count = 1}: Evidence, n
   return `${kind} ${source} ${title}${when && ` (${when})`}${message && `: ${message}`}`
 }
 
+const worstOf = (blockers: readonly Blocker[]): Severity =>
+  WORST_FIRST.find((wanted) => blockers.some(({severity}) => severity === wanted)) ?? 'waiting'
+
 function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOptions): Line[] {
   if (!blocker) return []
-  const {subject, severity, reason, since, message, at, evidence, next} = blocker
+  const {subject, reason, since, message, at, evidence, next} = blocker
+  const severity = worstOf([blocker, ...alike])
+  const kinds = new Set(alike.map((other) => other.subject.kind))
   const age = ageOf(since, options.now)
+  const news = evidence.filter((item) => options.unfold || !item.message || !message.includes(item.message))
   const others = someOf(
     alike.map((other) => other.subject.name),
     5,
@@ -63,21 +68,24 @@ function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOpti
     clipped(heading, options.isBrief ? undefined : options.width),
     ...paragraph('  ', message, options),
     ...paragraph('  at    ', `${at.kind} ${keyText(at)}, on the ${at.cluster} cluster`, options),
-    ...evidence.flatMap((item, index) =>
+    ...news.flatMap((item, index) =>
       paragraph(index === 0 ? '  seen  ' : '        ', evidenceText(item, options.now), options),
     ),
     ...(others
-      ? paragraph('  also  ', `${counted(alike.length, `more ${subject.kind}`)}: ${others}`, options)
+      ? paragraph(
+          '  also  ',
+          `${counted(alike.length, `more ${kinds.size === 1 ? [...kinds].join() : 'object'}`)}: ${others}`,
+          options,
+        )
       : []),
     ...paragraph('  next  ', next, options.isBrief ? {now: options.now} : options, 'accent'),
   ]
 }
 
 function grouped(blockers: readonly Blocker[]): Blocker[][] {
-  const groups = new Map<string, Blocker[]>()
+  const groups = new Map<number, Blocker[]>()
   for (const blocker of blockers) {
-    const {subject, clusterName, reason} = blocker
-    const id = `${subject.namespace} ${clusterName} ${subject.kind} ${reason}`
+    const {id} = blocker.cause
     const group = groups.get(id)
     if (group) group.push(blocker)
     else groups.set(id, [blocker])
@@ -94,12 +102,39 @@ function clipped(line: Line, width: number | undefined): Line {
   })
 }
 
-/** The tree, then each blocker, then the notices. All text is safe for a terminal. */
-export function descriptionLines({tree, blockers, notices}: Description, options: LineOptions): Line[] {
+const LONGEST_VERDICT = 240
+
+/** The first cause, how many it holds up, and how many others there are. */
+function verdictLine({blockers, notices}: Description, {width = LONGEST_VERDICT}: LineOptions): Line {
+  const [group, ...others] = grouped(blockers)
+  const [first] = group ?? []
+  if (!group || !first) {
+    const caveat = notices.length > 0 ? `, with ${counted(notices.length, 'notice')}` : ''
+    return [{text: `No blockers${caveat}.`, tone: caveat ? 'strong' : 'good'}]
+  }
+  const severity = worstOf(group)
+  const lead = {blocked: 'Needs a person', waiting: 'Waiting', unknown: 'Cannot tell'}[severity]
+  const counts = [
+    group.length > 1 && `${group.length} held up`,
+    others.length > 0 && counted(others.length, 'more cause'),
+  ]
+  const tail = counts.some(Boolean) ? ` (${counts.filter(Boolean).join('; ')})` : ''
+  const message = truncate(
+    oneLine(first.message.slice(0, BRIEF_CHARACTERS)),
+    Math.max(20, width - lead.length - tail.length - 4),
+  )
+  return [MARKS[severity], {text: ` ${lead}: `, tone: 'strong'}, {text: message}, {text: tail, tone: 'dim'}]
+}
+
+/** The verdict, the tree, each cause, and then the notices. All text is safe for a terminal. */
+export function descriptionLines(description: Description, options: LineOptions): Line[] {
+  const {tree, blockers, notices} = description
   const groups = options.unfold ? blockers.map((blocker) => [blocker]) : grouped(blockers)
   return [
+    clipped(verdictLine(description, options), options.width),
+    [],
     ...treeLines(tree, options).map((line) => clipped(line, options.width)),
     ...groups.flatMap((group) => blockerLines(group, options)),
-    ...notices.flatMap((notice) => [[], ...paragraph('', notice, options, 'warn')]),
+    ...(options.isBrief ? [] : notices).flatMap((notice) => [[], ...paragraph('', notice, options, 'warn')]),
   ]
 }

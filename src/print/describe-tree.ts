@@ -1,4 +1,4 @@
-import type {Health, Place, TreeNode} from '../fleet/tree.js'
+import {type Mark, type Place, SHORT_KINDS, type TreeNode} from '../diagnose/description.js'
 import {counted, someOf} from '../model/text.js'
 import type {Tone} from './style.js'
 import {oneLine, truncate, widthOf} from './terminal-text.js'
@@ -16,20 +16,16 @@ export interface LineOptions {
   readonly now: Date
   /** Shows every object and every blocker, however alike. */
   readonly unfold?: boolean
-  /** For a terminal's scrollback: long messages are cut short, and commands stay on one line to be copied. */
+  /** For a terminal's scrollback: long messages are cut short, commands stay on one line to be copied, and notices are left to stderr. */
   readonly isBrief?: boolean
 }
 
-export const MARKS: Readonly<Record<Health, Required<Span>>> = {
+export const MARKS: Readonly<Record<Mark, Required<Span>>> = {
   ready: {text: '✓', tone: 'good'},
   waiting: {text: '…', tone: 'warn'},
   blocked: {text: '✗', tone: 'bad'},
   unknown: {text: '?', tone: 'warn'},
   absent: {text: '-', tone: 'dim'},
-}
-export const SHORT_KINDS: Readonly<Record<string, string>> = {
-  VirtualMachine: 'VM',
-  VirtualMachineInstance: 'VMI',
 }
 export const BRIEF_CHARACTERS = 600
 const LEAST_SUMMARY = 22
@@ -39,7 +35,7 @@ export const nameOf = ({kind, name}: Place): string => oneLine(`${SHORT_KINDS[ki
 
 interface Row {
   readonly branch: string
-  readonly health: Health
+  readonly health: Mark
   readonly name: string
   readonly where: string
   readonly state: string

@@ -141,13 +141,11 @@ export async function infraTargets(cache: ClusterCache, scope: TargetScope): Pro
     const {secret} = infraRef(holder, holder.spec?.infraClusterSecretRef)
     if (secret) secrets.set(keyText(secret), secret)
   }
-  return present(
-    [...secrets.values()].map((secret) => ({
-      source: 'infra',
-      ...secret,
-      ...inSecret(cache, {role: 'infra', secret}),
-    })),
-  )
+  return present([...secrets.values()].map((secret) => infraTarget(cache, secret)))
+}
+
+export function infraTarget(cache: ClusterCache, secret: ObjectKey): ProbeTarget {
+  return {source: 'infra', ...secret, ...inSecret(cache, {role: 'infra', secret})}
 }
 
 function memberAccess({metadata, spec: {connection}}: Member): Access {

@@ -19,6 +19,9 @@ const SHORT_NAMES: Readonly<Record<string, string[]>> = {
   Machine: ['ma'],
   MachineDeployment: ['md'],
   MachinePool: ['mp'],
+  Node: ['no'],
+  VirtualMachine: ['vm', 'vms'],
+  VirtualMachineInstance: ['vmi', 'vmis'],
 }
 
 /** For commands that know their types without asking a server. */
@@ -26,7 +29,7 @@ export function typesOf(resources: readonly Resource[]): (NamedType & {readonly 
   return [...new Set(resources)].map((resource) => ({
     ...resource,
     resource,
-    shortNames: resource.group === CLUSTER_API_GROUP ? SHORT_NAMES[resource.kind] : undefined,
+    shortNames: SHORT_NAMES[resource.kind],
   }))
 }
 

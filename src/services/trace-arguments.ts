@@ -1,3 +1,4 @@
+import {ROOT_KINDS} from '../fleet/related.js'
 import type {ServedResource} from '../kube/discovery.js'
 import {segment} from '../kube/paths.js'
 import {KubevirtMachineTemplates} from '../model/capk.js'
@@ -5,7 +6,6 @@ import {CLUSTER_API_GROUP, MachinePools} from '../model/cluster-api.js'
 import {BadInput} from '../model/failure.js'
 import {DataVolumes, VirtualMachineInstances, VirtualMachines} from '../model/kubevirt.js'
 import {type Kind, kindOf} from '../trace/kinds.js'
-import {ROOT_KINDS} from '../trace/related.js'
 import {findType, type NamedType} from './arguments.js'
 
 /** Kinds that can be named, and waited for, where they are not installed. */

@@ -1,20 +1,21 @@
+import type {Root} from '../fleet/family.js'
+import {ROOT_KINDS, relatedTo} from '../fleet/related.js'
 import {childController, unlessAborted} from '../kube/abort.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
 import {formatDuration} from '../model/duration.js'
-import {BadInput, Exit, type ExitCode} from '../model/failure.js'
+import {BadInput, Exit, type ExitCode, sentence} from '../model/failure.js'
 import {qualifiedName} from '../model/resource.js'
 import {someOf} from '../model/text.js'
 import {Analysis, type Summary} from '../trace/analysis.js'
 import type {TraceEntry} from '../trace/entries.js'
-import type {Root} from '../trace/family.js'
 import {observe, type TracePlan} from '../trace/observe.js'
 import {Readiness} from '../trace/readiness.js'
 import {Recorder, readRecording} from '../trace/recording.js'
-import {ROOT_KINDS, relatedTo} from '../trace/related.js'
 import {Wakes} from '../trace/wakes.js'
 import {ClusterCache} from '../watch/cluster-cache.js'
 import {type Connection, type ConnectionRequest, resolveConnection} from './connection.js'
 import {parseSubjects, type Subject} from './trace-arguments.js'
+import {untilWhyAgrees} from './trace-verdict.js'
 
 interface TraceRequest {
   readonly connection: ConnectionRequest
@@ -106,9 +107,11 @@ async function planOf(
 }
 
 /** Why a trace that has run its time is not settled. */
-function shortfall({watches, durationMs}: Summary, readiness?: Readiness): string | undefined {
-  if (readiness && !readiness.isReady)
-    return `Not ready after ${formatDuration(durationMs)}: ${someOf(readiness.pending) || 'it cannot be read'}.`
+function shortfall({watches, durationMs}: Summary, pending?: readonly string[]): string | undefined {
+  if (pending)
+    return sentence(
+      `Not ready after ${formatDuration(durationMs)}: ${someOf(pending) || 'it cannot be read'}`,
+    )
   const isBlind = watches.length > 0 && watches.every(({hasSynced, stale}) => stale && !hasSynced)
   return isBlind ? 'Nothing could be read, so the trace cannot tell what changed.' : undefined
 }
@@ -137,19 +140,51 @@ export async function trace(
     const analysis = new Analysis(startedAt)
     if (request.record !== undefined) recorder = new Recorder(request.record, startedAt)
     if (request.forMs !== undefined) timer = setTimeout(() => running.abort(), request.forMs)
+    const verdict: {isReady?: boolean; blocker?: string; asking?: Promise<void>; error?: unknown} = {}
+    const onBlocker = (text: string): void => {
+      if (text.split(':')[0] !== verdict.blocker?.split(':')[0]) listener.onNotice(`Not ready yet. ${text}`)
+      verdict.blocker = text
+    }
+    const confirm = (own: Readiness): void => {
+      verdict.asking ??= untilWhyAgrees(
+        subjects,
+        request,
+        {saysReady: () => own.isReady, onBlocker},
+        running.signal,
+      ).then(
+        (isReady) => {
+          Object.assign(verdict, {isReady, asking: undefined})
+          if (isReady) running.abort()
+        },
+        (error: unknown) => {
+          if (!running.signal.aborted) verdict.error = error
+          running.abort()
+        },
+      )
+    }
     listener.onStart?.(analysis)
     for await (const observation of observe(cache, plan, running.signal)) {
       recorder?.write(observation)
       for (const entry of [observation, ...analysis.take(observation)]) await listener.onEntry(entry)
       readiness?.take(observation)
-      if (readiness?.isReady) break
+      if (readiness?.isReady) confirm(readiness)
     }
 
+    if (verdict.error) throw verdict.error
     const summary = analysis.summary(now())
     recorder?.write({type: 'END', time: summary.time})
-    const problem = signal.aborted ? undefined : shortfall(summary, readiness)
+    const problem = signal.aborted
+      ? undefined
+      : shortfall(
+          summary,
+          readiness && !verdict.isReady
+            ? readiness.isReady
+              ? [verdict.blocker ?? 'it is still being judged']
+              : readiness.pending
+            : undefined,
+        )
     if (problem) listener.onNotice(problem)
-    else if (readiness?.isReady) listener.onReady?.()
+    else if (verdict.isReady) listener.onReady?.()
     return {summary, exit: problem ? Exit.unsettled : Exit.ok}
   } finally {
     clearTimeout(timer)

@@ -1,9 +1,14 @@
+import {clusterNameOf} from '../model/cluster-api.js'
 import type {ClusterRef} from '../model/cluster-ref.js'
 import {type AnyObject, type KubeObject, keyText} from '../model/object.js'
 import type {Change} from '../watch/store.js'
 import type {Learned} from './changes.js'
 import type {Audience, FeedContext, Taken} from './feed.js'
 import type {Kind} from './kinds.js'
+
+export function owningClusterOf(object: KubeObject): string | undefined {
+  return object.kind === 'Cluster' ? object.metadata.name : clusterNameOf(object)
+}
 
 export interface Membership {
   /** Rises whenever an object that did not belong might now. */

@@ -1,26 +1,24 @@
 import {onAbort} from '../kube/abort.js'
 import {systemClock} from '../kube/clock.js'
-import {KubevirtClusters} from '../model/capk.js'
+import {type KubevirtCluster, KubevirtClusters} from '../model/capk.js'
 import {Clusters, clusterNameOf, referredName} from '../model/cluster-api.js'
 import {
   type ClusterRef,
   clusterText,
-  type InfraRef,
-  infraRef,
   kubeconfigSecretOf,
   MANAGEMENT,
   workloadRef,
 } from '../model/cluster-ref.js'
 import {Secrets} from '../model/core.js'
 import {Failure} from '../model/failure.js'
+import {inheritsInfra, placeOfService, placeOfVm} from '../model/infra-place.js'
 import {type AnyObject, beside, type KubeObject, keyText} from '../model/object.js'
 import {ifPresent} from '../model/seen.js'
 import {Backoff} from '../watch/backoff.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import {originOf} from './entries.js'
-import {infraSiteOf, owningClusterOf} from './family.js'
 import {Feed, type FeedContext, type FeedScope} from './feed.js'
-import {type Membership, Relatives} from './relatives.js'
+import {type Membership, owningClusterOf, Relatives} from './relatives.js'
 import {WatchLife} from './watch-life.js'
 
 export type Part = Omit<FeedScope, 'cluster' | 'namespace'>
@@ -35,6 +33,9 @@ export interface Reach {
   readonly infraOfMachines: readonly Part[]
   readonly workload: readonly Part[]
 }
+
+const placeOf = (holder: KubeObject, provider?: KubevirtCluster) =>
+  holder.kind === 'KubevirtMachine' ? placeOfVm(holder, provider) : placeOfService(holder)
 
 /** Spreads a trace from the management cluster to the infra and workload clusters that its members lead to. */
 export class Spread {
@@ -105,7 +106,7 @@ export class Spread {
   private follow(member: AnyObject, isLate: boolean): void {
     const clusterName = owningClusterOf(member)
     if (member.kind === 'KubevirtMachine' || member.kind === 'KubevirtCluster') {
-      if (this.isNewSite(member.kind, member.metadata.namespace, clusterName, infraSiteOf(member)))
+      if (this.isNewSite(member.kind, member.metadata.namespace, clusterName, placeOf(member)))
         this.context.channel.run(this.openInfra(member, isLate))
     } else if (clusterName && (member.kind === 'Cluster' || member.kind === 'Machine')) {
       const workload = workloadRef(member, clusterName)
@@ -124,7 +125,7 @@ export class Spread {
 
   private async openInfra(holder: KubeObject, isLate: boolean): Promise<void> {
     const {registry, channel, signal, syncPeriodMs} = this.context
-    const infra = await this.infraOf(holder)
+    const {infra, namespace} = placeOf(holder, await this.providerOf(holder))
     const parts = holder.kind === 'KubevirtMachine' ? this.reach.infraOfMachines : this.reach.infraOfClusters
     const resource = parts[0]?.kind.name ?? ''
     const life = new WatchLife((step) => channel.push({...originOf(infra), type: 'WATCH', resource, ...step}))
@@ -133,7 +134,7 @@ export class Spread {
       try {
         const {server} = (await registry.client(infra)).server.endpoint
         const usual = await registry.infraNamespace(infra, holder.metadata.namespace ?? '')
-        this.open(infra, server, infraSiteOf(holder).namespace ?? usual, parts, isLate || tries > 0)
+        this.open(infra, server, namespace ?? usual, parts, isLate || tries > 0)
         return
       } catch (error) {
         if (!(error instanceof Failure)) throw error
@@ -145,17 +146,13 @@ export class Spread {
   }
 
   /** A KubevirtMachine that names no infra cluster is on its KubevirtCluster's. */
-  private async infraOf(holder: KubeObject): Promise<InfraRef> {
-    const {secret} = infraSiteOf(holder)
+  private async providerOf(holder: KubeObject): Promise<KubevirtCluster | undefined> {
     const clusterName = clusterNameOf(holder)
-    if (secret || !clusterName || holder.kind !== 'KubevirtMachine') return infraRef(holder, secret)
+    if (!clusterName || holder.kind !== 'KubevirtMachine' || !inheritsInfra(holder)) return undefined
     const {management} = this.context.registry
     const cluster = ifPresent(await management.see(Clusters, beside(holder, clusterName)))
     const name = referredName(cluster?.spec?.infrastructureRef, KubevirtClusters)
-    const provider = name
-      ? ifPresent(await management.see(KubevirtClusters, beside(holder, name)))
-      : undefined
-    return infraRef(holder, provider?.spec?.infraClusterSecretRef)
+    return name ? ifPresent(await management.see(KubevirtClusters, beside(holder, name))) : undefined
   }
 
   /** Asking for a cluster's client closes one that has old credentials, and its feeds then start anew. */

@@ -1,37 +1,35 @@
-import type {ObjectRow, Row, ViewName} from '../fleet/live/rows.js'
+import {Failure} from '../model/failure.js'
 import {connectionText} from '../services/connection.js'
-import {TopSession} from '../services/top.js'
+import type {RowActions} from '../services/top/actions.js'
+import {isObjectRow, type ObjectRow, type Row, type ViewName} from '../services/top/rows.js'
+import type {TopSession} from '../services/top/session.js'
 import {staleText} from './columns.js'
 import type {Snapshot, TopActions, TopStore} from './store.js'
 
-/** A live fleet, as the screen's store and actions. */
-export class LiveStore implements TopStore {
+/** A session, as the screen's store and actions. */
+export class SessionStore implements TopStore {
   private readonly listeners = new Set<() => void>()
   private session: TopSession
   readonly source: string
   readonly homeNamespace: string
+  readonly actions: TopActions
 
-  readonly actions: TopActions = {
-    describe: async (row, signal) => (await this.actionsOn(row)).describe(signal),
-    object: async (row, signal) => (await this.actionsOn(row)).object(signal),
-    probe: (row) => this.session.probeNow(row),
-    trace: async (row, listener, signal) => (await this.actionsOn(row)).trace(listener, signal),
-    reconcile: async (row) => {
-      const actions = await this.actionsOn(row)
-      const target = connectionText(this.session.connection)
-      return {command: actions.command, target, run: (...rest) => actions.reconcile(...rest)}
-    },
-  }
-
-  constructor(request: TopSession['request']) {
-    this.session = this.heard(new TopSession(request))
-    const {context, endpoint, namespace} = this.session.connection
-    this.source = context || endpoint.server
-    this.homeNamespace = namespace
+  constructor(session: TopSession) {
+    this.session = this.heard(session)
+    const {connection, request} = session
+    this.source = connection
+      ? connection.context || connection.endpoint.server
+      : (request.from?.join(' ') ?? '')
+    this.homeNamespace = connection?.namespace ?? request.namespace ?? 'default'
+    this.actions = {
+      describe: async (row, signal) => (await this.actionsOn(row)).describe(signal),
+      object: async (row, signal) => (await this.actionsOn(row)).object(signal),
+      ...(connection && this.liveActions(connectionText(connection))),
+    }
   }
 
   get scope(): string | undefined {
-    return this.session.connection.scope
+    return this.session.scope
   }
 
   subscribe(onChange: () => void): () => void {
@@ -40,25 +38,25 @@ export class LiveStore implements TopStore {
   }
 
   snapshot(view: ViewName): Snapshot {
-    const {tables, fleet} = this.session
-    const table = tables.of(view)
-    const staleness = tables.staleness()
+    const {session} = this
+    const table = session.table(view)
+    const staleness = session.staleness()
     return {
       ...table,
-      banners: staleness ? [staleText(staleness, this.now())] : [],
-      isJoining: view !== 'watches' && fleet.isJoining,
-      isBusy: fleet.isBusy,
-      probeIntervalMs: fleet.probes.intervalMs(table.rows.length),
-      stalenessOf: (row) => tables.stalenessOf(row),
+      banners: [...(staleness ? [staleText(staleness, this.now())] : []), ...session.notices()],
+      isJoining: view !== 'watches' && session.live?.isJoining,
+      isBusy: session.live?.isBusy,
+      probeIntervalMs: session.live?.source.probes.intervalMs(table.rows.length),
+      stalenessOf: (row) => (isObjectRow(row) ? session.staleness(row) : undefined),
     }
   }
 
   now(): Date {
-    return new Date()
+    return this.session.source.now()
   }
 
   attend(view: ViewName, rows: readonly Row[]): void {
-    this.session.attend(view, rows)
+    this.session.live?.attend(view, rows.filter(isObjectRow))
   }
 
   namespaces(): Promise<string[]> {
@@ -71,12 +69,24 @@ export class LiveStore implements TopStore {
     this.session = this.heard(next)
   }
 
-  logIn(signal: AbortSignal): Promise<void> {
-    return this.session.logIn(signal)
-  }
-
   close(): void {
     this.session.close()
+  }
+
+  private liveActions(target: string): Partial<TopActions> {
+    return {
+      probe: async (row) => {
+        const {live} = this.session
+        const cluster = live?.targetOf(row)
+        if (!cluster) throw new Failure(`There is no Cluster ${row.cluster} to probe.`)
+        return live?.source.probes.probe(cluster)
+      },
+      trace: async (row, listener, signal) => (await this.actionsOn(row)).trace(listener, signal),
+      reconcile: async (row) => {
+        const actions = await this.actionsOn(row)
+        return {command: actions.command, target, run: (...rest) => actions.reconcile(...rest)}
+      },
+    }
   }
 
   private heard(session: TopSession): TopSession {
@@ -87,8 +97,8 @@ export class LiveStore implements TopStore {
   }
 
   /** The reconcilers are loaded by the first key that needs them. */
-  private async actionsOn(row: ObjectRow) {
-    const {RowActions} = await import('../services/top-actions.js')
+  private async actionsOn(row: ObjectRow): Promise<RowActions> {
+    const {RowActions} = await import('../services/top/actions.js')
     return new RowActions(this.session, row)
   }
 }

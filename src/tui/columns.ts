@@ -1,7 +1,7 @@
-import type {Health, ObjectRow, Row, RowOf, Staleness, Usage, ViewName} from '../fleet/live/rows.js'
 import {formatDuration} from '../model/duration.js'
 import type {Tone} from '../print/style.js'
 import type {Column} from '../print/table.js'
+import type {Health, ObjectRow, Row, RowOf, Staleness, Usage, ViewName} from '../services/top/rows.js'
 
 export interface TopColumn<R> extends Column<R> {
   /** Where room is short, the highest rank goes first. A column without one always stays. */

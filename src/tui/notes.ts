@@ -1,8 +1,9 @@
 // The prose around the table.
-import {type ClusterRow, HEALTHS, isObjectRow, type Row, type WatchRow} from '../fleet/live/rows.js'
+
 import {formatDuration} from '../model/duration.js'
 import {keyText} from '../model/object.js'
 import {oneLine} from '../print/terminal-text.js'
+import {type ClusterRow, HEALTHS, isObjectRow, type Row, type WatchRow} from '../services/top/rows.js'
 import {ageText, HEALTH, scopeText} from './columns.js'
 import type {ViewProps} from './components/app.js'
 import type {ListState} from './hooks/use-list.js'

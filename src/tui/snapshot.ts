@@ -1,10 +1,10 @@
-import type {ViewName} from '../fleet/live/rows.js'
 import {type Format, isStructured, type Output} from '../print/output.js'
-import type {Snapshot} from '../services/top.js'
+import type {ViewName} from '../services/top/rows.js'
+import type {Printout} from '../services/top/session.js'
 import {columnsOf, NONE, scopeText} from './columns.js'
 
-export function printSnapshot(output: Output, view: ViewName, snapshot: Snapshot, format: Format): void {
-  const {rows, scope, notices} = snapshot
+export function printSnapshot(output: Output, view: ViewName, snapshot: Printout, format: Format): void {
+  const {rows, scope, notices, time: now} = snapshot
   output.progress()
   if (isStructured(format)) {
     const items = rows.map(({id: _, waitsFor = null, ...row}) => ({...row, waitsFor}))
@@ -12,7 +12,6 @@ export function printSnapshot(output: Output, view: ViewName, snapshot: Snapshot
   } else if (rows.length === 0) {
     output.notice(`No ${view} in ${scopeText(scope)}.`)
   } else {
-    const now = new Date()
     const columns = columnsOf(view, scope === undefined).filter(
       (column) => !column.isSparse || rows.some((row) => column.cell(row, now) !== NONE),
     )

@@ -1,10 +1,11 @@
 // All that the screen knows of a fleet, and all that it can do to one.
-import type {ObjectRow, Row, Staleness, Table, ViewName} from '../fleet/live/rows.js'
-import type {Description} from '../fleet/tree.js'
+
+import type {Description} from '../diagnose/description.js'
 import type {KubeObject} from '../model/object.js'
 import type {ProbeResult} from '../probe/result.js'
 import type {Item} from '../services/reconcile/item.js'
 import type {ReconcileListener} from '../services/reconcile/request.js'
+import type {ObjectRow, Row, Staleness, Table, ViewName} from '../services/top/rows.js'
 import type {TraceListener} from '../services/trace.js'
 
 export interface Snapshot extends Table {

@@ -17,6 +17,8 @@ it('the linter refuses an import that points up the layers, or from a simulator 
     'trace services',
     'trace apply',
     'fleet diagnose',
+    'diagnose kube',
+    'diagnose watch',
     'services print',
     'print tui',
     'tui cli',

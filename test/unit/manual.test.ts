@@ -39,8 +39,8 @@ it('the README leads to every page', () => {
   expect(docs.filter((page) => !linked.includes(page))).toEqual([])
 })
 
-it('the command reference is what the commands say', () => {
-  const script = join(ROOT, 'scripts/command-reference.ts')
+it.each(['command', 'reason'])('the %s reference is what the source says', (page) => {
+  const script = join(ROOT, `scripts/${page}-reference.ts`)
   const {status, stderr} = spawnSync(join(ROOT, 'node_modules/.bin/tsx'), [script, '--check'], {
     encoding: 'utf8',
   })

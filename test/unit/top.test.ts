@@ -1,11 +1,11 @@
 import {expect, test} from 'vitest'
-import {Compactor} from '../../src/fleet/live/compactor.js'
-import {viewNamed} from '../../src/fleet/live/rows.js'
-import {WatchLog} from '../../src/fleet/live/watch-log.js'
+import {Compactor} from '../../src/fleet/sources/live/compactor.js'
+import {WatchLog} from '../../src/fleet/sources/live/watch-log.js'
 import {ApiError} from '../../src/kube/errors.js'
 import {Machines} from '../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../src/model/cluster-ref.js'
 import {parseQuantity} from '../../src/model/quantity.js'
+import {viewNamed} from '../../src/services/top/rows.js'
 import {ageText, sparkline} from '../../src/tui/columns.js'
 
 test('a throttled or polled watch is stale until it watches again', () => {
@@ -25,13 +25,13 @@ test('a throttled or polled watch is stale until it watches again', () => {
 })
 
 test('machines that are alike share their parts, and keep their values', () => {
-  const {decode} = new Compactor().of(Machines)
+  const compactor = new Compactor()
   const wire = (name: string) => ({
     metadata: {name, labels: {pool: 'a'}},
     spec: {clusterName: 'c'},
     status: {conditions: [{type: 'Ready', status: 'False', message: name}]},
   })
-  const [a, b] = [decode!(wire('a')), decode!(wire('b'))]
+  const [a, b] = ['a', 'b'].map((name) => compactor.compact(Machines, wire(name)))
   expect([a, b]).toEqual([wire('a'), wire('b')])
   expect(a.metadata.labels).toBe(b.metadata.labels)
 })

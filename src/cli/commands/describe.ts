@@ -7,6 +7,7 @@ import {
   connectionRequest,
   defaultDuration,
   durationFlag,
+  fromFlags,
   outputFlag,
   routeFlag,
   selectionFlags,
@@ -15,16 +16,16 @@ import {
 export default class Describe extends CapkCommand {
   static override summary = 'Learn why a cluster or machine is stuck'
   static override description =
-    `Draws a cluster or machine across the management, infra and workload clusters. For whatever is not ready it names the first blocker, its age, the evidence and a command to run next. It only reads.
+    `Draws a cluster or machine across the management, infra and workload clusters. For whatever is not ready it names the deepest cause, its age, the evidence and a command to run next. It only reads, from clusters or from files.
 
 Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary waits or cannot be seen from here.`
   static override aliases = ['why']
-  static override usage = '[TYPE/NAME] [flags]'
+  static override usage = '[NAME | TYPE/NAME] [flags]'
   static override strict = false
   static override args = {
     object: wordArg({
       description:
-        'A cluster, machine, machinedeployment, machinepool, kubevirtcluster or kubevirtmachine. Without one, the whole namespace',
+        'A cluster, machine, machinedeployment, machinepool, kubevirtcluster, kubevirtmachine, vm or node. A bare name is looked up. Without one, the whole namespace',
     }),
   }
 
@@ -38,6 +39,8 @@ Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary wai
       description: 'Every object of a cluster, healthy ones included',
       command: '<%= config.bin %> describe cluster/blue -o wide',
     },
+    {description: 'The machine behind a name in a page', command: '<%= config.bin %> why blue-md-0-x7k2p'},
+    {description: 'A dump that somebody sent', command: '<%= config.bin %> why --from support-bundle.tar.gz'},
     {
       description: 'VMs, Services and user data that nothing owns',
       command: '<%= config.bin %> describe --orphans -A',
@@ -49,9 +52,13 @@ Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary wai
     ...selectionFlags,
     ...outputFlag,
     ...routeFlag,
+    ...fromFlags,
+    'stuck-after': durationFlag({
+      summary: 'A wait older than this needs a person; by default each reason has its own limit',
+    }),
     orphans: Flags.boolean({
       summary: 'List VMs, Services and user data on infra clusters that no machine or cluster owns',
-      exclusive: ['selector'],
+      exclusive: ['selector', 'from'],
     }),
     'infra-secret': Flags.string({
       summary: 'With --orphans, also search the infra cluster of this kubeconfig Secret',
@@ -84,20 +91,25 @@ Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary wai
       connection: connectionRequest(flags, this.output),
       words,
       selector: flags.selector,
+      from: flags.from,
+      at: flags.at,
+      stuckAfterMs: flags['stuck-after'],
       timeoutMs: flags.timeout,
       checksBootstrap: !flags['no-ssh'],
       infraSecrets: flags['infra-secret'] ?? [],
     }
-    this.output.progress('Reading the management, infra and workload clusters')
+    this.output.progress(
+      `Reading ${flags.from ? 'the files' : 'the management, infra and workload clusters'}`,
+    )
     if (flags.orphans) {
       const {report, exit} = await listOrphans(request, this.signal)
       this.output.progress()
       printOrphans(this.output, report, flags.output)
       return exit
     }
-    const {description, focus, exit} = await describe(request, this.signal)
+    const {description, subject, exit} = await describe(request, this.signal)
     this.output.progress()
-    printDescription(this.output, description, focus, flags.output)
+    printDescription(this.output, description, subject, flags.output)
     return exit
   }
 }

@@ -1,6 +1,6 @@
 import {Flags} from '@oclif/core'
-import {VIEWS, viewNamed} from '../../fleet/live/rows.js'
 import {BadInput, Exit, type ExitCode} from '../../model/failure.js'
+import {VIEWS, viewNamed} from '../../services/top/rows.js'
 import {wordArg} from '../shared/args.js'
 import {CapkCommand} from '../shared/command.js'
 import {
@@ -8,6 +8,7 @@ import {
   connectionRequest,
   defaultDuration,
   durationFlag,
+  fromFlags,
   outputFlag,
   routeFlag,
   selectionFlags,
@@ -40,6 +41,7 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     ...connectionFlags,
     ...selectionFlags,
     ...routeFlag,
+    ...fromFlags,
     ...outputFlag,
     once: Flags.boolean({summary: 'Print one table and exit'}),
     'read-only': Flags.boolean({summary: 'Remove the keys that can write'}),
@@ -63,6 +65,8 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     if (!view) throw new BadInput(`There is no view "${args.view}".`, `Use one of ${VIEWS.join(', ')}.`)
     const request = {
       ...connectionRequest(flags, output),
+      from: flags.from,
+      at: flags.at,
       selector: flags.selector,
       timeoutMs: flags.timeout,
       intervalMs: flags.interval,
@@ -71,9 +75,9 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     const hasScreen = stdin.isTTY && stdout.isTTY && env.TERM !== 'dumb'
     if (flags.once || !metadata.flags.output?.setFromDefault || !hasScreen) {
       output.progress(`Reading the ${view}`)
-      const {snapshot} = await import('../../services/top.js')
+      const {printout} = await import('../../services/top/session.js')
       const [taken, {printSnapshot}] = await Promise.all([
-        snapshot(request, view, signal),
+        printout(request, view, signal),
         import('../../tui/snapshot.js'),
       ])
       printSnapshot(output, view, taken, flags.output)
@@ -83,10 +87,14 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     if (flags.verbose && stderr.isTTY)
       throw new BadInput('The log of -v would be drawn over the screen.', 'Add 2>top.log, or --once.')
     this.runsUntilStopped = true
-    const {LiveStore} = await import('../../tui/adapter.js')
-    const store = new LiveStore(request)
+    const [{TopSession}, {SessionStore}] = await Promise.all([
+      import('../../services/top/session.js'),
+      import('../../tui/adapter.js'),
+    ])
+    const session = await TopSession.open(request, signal)
+    const store = new SessionStore(session)
     try {
-      await store.logIn(signal)
+      await session.logIn(signal)
       const {runTop} = await import('../../tui/run.js')
       await output.holdingWarnings(() =>
         runTop({store, actions: store.actions, view, isReadOnly: flags['read-only'], output}, signal),

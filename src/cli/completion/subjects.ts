@@ -1,7 +1,6 @@
 // What each command's arguments and each flag's values stand for, where the manifest does not say.
 
 import {MachineDeployments} from '../../fleet/kinds.js'
-import {VIEWS} from '../../fleet/live/rows.js'
 import {KubevirtClusters, KubevirtMachines, KubevirtMachineTemplates} from '../../model/capk.js'
 import {Clusters, MachinePools, Machines} from '../../model/cluster-api.js'
 import {ConfigMaps, Namespaces, Secrets} from '../../model/core.js'
@@ -9,6 +8,7 @@ import {Members} from '../../model/kubesphere.js'
 import type {Resource} from '../../model/resource.js'
 import {VM_FAULTS, VM_INCIDENTS} from '../../sandbox/faults.js'
 import {findType, typesOf} from '../../services/arguments.js'
+import {VIEWS} from '../../services/top/rows.js'
 import type {CommandLine} from '../shared/command-line.js'
 import type {Lookup} from './lookup.js'
 

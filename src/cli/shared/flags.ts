@@ -123,3 +123,18 @@ export function connectionRequest(flags: ConnectionFlags, output: Output): Conne
     onWarning: (text) => output.warnOnce(text),
   }
 }
+
+export const fromFlags = {
+  from: Flags.string({
+    summary:
+      'Read a snapshot, dump, folder or file instead of clusters. ROLE is management, infra or workload',
+    helpValue: '<[role=]path>',
+    multiple: true,
+    multipleNonGreedy: true,
+  }),
+  at: Flags.string({
+    summary: "With --from, the time to judge by (RFC 3339); by default the dump's own",
+    helpValue: '<time>',
+    dependsOn: ['from'],
+  }),
+}

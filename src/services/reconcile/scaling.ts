@@ -1,7 +1,7 @@
 import type {Reconciler} from '../../engine/reconciler.js'
 import {trigger} from '../../engine/trigger.js'
-import {DEPLOYMENT_LABEL} from '../../fleet/cluster-branch.js'
 import {KubeadmControlPlanes, MachineDeployments, type MachineGroup} from '../../fleet/kinds.js'
+import {DEPLOYMENT_LABEL} from '../../fleet/relations.js'
 import {KubevirtClusters, KubevirtMachines} from '../../model/capk.js'
 import {
   Clusters,

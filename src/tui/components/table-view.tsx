@@ -1,5 +1,5 @@
 import {type ReactNode, useEffect, useMemo, useState} from 'react'
-import type {Row} from '../../fleet/live/rows.js'
+import type {Row} from '../../services/top/rows.js'
 import {ageText, columnsOf, staleText} from '../columns.js'
 import {useCommands, useMovement} from '../hooks/use-keys.js'
 import {clamp, type ListState, prepareFilter, useList} from '../hooks/use-list.js'

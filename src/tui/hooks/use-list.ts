@@ -1,5 +1,5 @@
 import {useEffect, useMemo, useRef} from 'react'
-import {isPartOf, type MachineRow, type ObjectRow, type Row, worstFirst} from '../../fleet/live/rows.js'
+import {isPartOf, type MachineRow, type ObjectRow, type Row, worstFirst} from '../../services/top/rows.js'
 import type {TopColumn} from '../columns.js'
 
 type Columns = readonly TopColumn<Row>[]

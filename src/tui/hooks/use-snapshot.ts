@@ -1,5 +1,5 @@
 import {type RefObject, useMemo, useSyncExternalStore} from 'react'
-import type {ViewName} from '../../fleet/live/rows.js'
+import type {ViewName} from '../../services/top/rows.js'
 import type {Snapshot, TopStore} from '../store.js'
 
 /** Changes are drawn at most this often. A key does not wait for it. */

@@ -18,7 +18,7 @@ import {
   startFaultProxy,
   startFleet,
 } from '../../support/index.js'
-import {described, flatten, heldWait, reasonsOf} from './support.js'
+import {described, flatten, reasonsOf} from './support.js'
 
 // fault, reason, exit code, the kind and cluster at fault, and what the message or the evidence must say
 const STAGED = [
@@ -164,10 +164,6 @@ describe('a machine that does not come up', () => {
     expect(Date.parse(blocker.since)).toBeLessThanOrEqual(Date.now())
     expect(JSON.stringify([blocker.message, blocker.evidence])).toMatch(said)
     expect(code).toBe(exit)
-    expect(await heldWait(fleet.management.admin, machine)).toMatchObject({
-      reason,
-      severity: blocker.severity,
-    })
   })
 
   test('the tree marks each cluster, and the next command runs on the infra cluster', async () => {

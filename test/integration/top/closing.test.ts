@@ -1,5 +1,5 @@
 import {expect, onTestFinished, test} from 'vitest'
-import {Meters} from '../../../src/fleet/live/usage.js'
+import {Meters} from '../../../src/fleet/sources/live/usage.js'
 import {ClusterCache} from '../../../src/watch/cluster-cache.js'
 import {serveSilence} from '../probe/fixtures.js'
 

@@ -1,0 +1,62 @@
+import type {Found, Graph} from '../../../fleet/graph.js'
+import {type Cluster, Clusters} from '../../../fleet/kinds.js'
+import {RELATIONS} from '../../../fleet/relations.js'
+import {isControlPlaneInitialized, isInfrastructureReady} from '../../../model/cluster-api.js'
+import {workloadRef} from '../../../model/cluster-ref.js'
+import {amiss} from '../../../model/polarity.js'
+import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
+import {conditionsIn} from '../../own-state.js'
+
+const TOPOLOGY_FAULT = /Failed$|NotReconciled$|InternalError/
+
+export const topology = analyzer(Clusters, (cluster, graph) => {
+  const condition = amiss(cluster.value, 'TopologyReconciled')
+  const clusterClass = graph.one(RELATIONS.clusterClass, cluster)
+  const told = asTold(condition)
+  const isSaidMissing =
+    clusterClass?.is === 'unknown' && /ClusterClass\S* "[^"]*" not found/.test(told.words ?? '')
+  if (clusterClass && (clusterClass.is === 'absent' || isSaidMissing))
+    return finding('ClusterClassNotFound', {...clusterClass, is: 'absent'}, {since: told.since})
+  if (!condition) return undefined
+  return finding(
+    TOPOLOGY_FAULT.test(condition.reason ?? '') ? 'TopologyFailed' : 'TopologyPending',
+    cluster,
+    told,
+  )
+})
+
+export const infrastructure = analyzer(Clusters, (cluster) => {
+  if (isInfrastructureReady(cluster.value)) return undefined
+  // With its infrastructure's own trouble named apart, what is left is for core to write down.
+  return finding('WaitingForClusterInfrastructure', cluster, {
+    ...asTold(amiss(cluster.value, 'InfrastructureReady')),
+    since: unreadySince(cluster.value, 'InfrastructureReady'),
+    turnOf: 'core',
+  })
+})
+
+/** Before its API server has ever answered, a cluster is only starting. */
+export function hasBeenUp(cluster: Found<Cluster>, graph: Graph): boolean {
+  return (
+    isControlPlaneInitialized(cluster.value) ||
+    cluster.value.status?.controlPlaneReady === true ||
+    graph.found(RELATIONS.machines, cluster).some(({value}) => value.status?.nodeRef)
+  )
+}
+
+export const apiServer = analyzer(Clusters, (cluster, graph) => {
+  if (!hasBeenUp(cluster, graph)) return undefined
+  const {status, cause, message} = graph.source.probe(workloadRef(cluster.value, cluster.key.name)) ?? {}
+  const since = amiss(cluster.value, 'RemoteConnectionProbe')?.lastTransitionTime
+  const problem = message ?? ''
+  if (cause === 'no-kubeconfig') return finding('WaitingForKubeconfig', cluster, {problem, since})
+  if (cause === 'no-route') return finding('WorkloadUnreachable', cluster, {problem})
+  if (/unauthorized|kubeconfig/.test(cause ?? ''))
+    return finding('BadWorkloadCredentials', cluster, {problem, since})
+  return status === 'down' && finding('APIServerDown', cluster, {words: message, since})
+})
+
+export const rollout = analyzer(Clusters, (cluster) => {
+  const [busy] = conditionsIn('busy', cluster.value)
+  return busy && finding('RollingOut', cluster, asTold(busy))
+})

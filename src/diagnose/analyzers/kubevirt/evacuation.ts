@@ -1,0 +1,87 @@
+// A VM leaves its host by migration, or else by a drain and a restart.
+import {type Found, type Graph, ifFound, isA} from '../../../fleet/graph.js'
+import * as kinds from '../../../fleet/kinds.js'
+import {isMoving, RELATIONS} from '../../../fleet/relations.js'
+import {isControlPlaneMachine, type Machine} from '../../../model/cluster-api.js'
+import {conditionOf, isTrue} from '../../../model/conditions.js'
+import {runStrategyOf} from '../../../model/kubevirt.js'
+import {isDeleting} from '../../../model/object.js'
+import {amiss} from '../../../model/polarity.js'
+import {type Member, quorumWithout} from '../../../model/quorum.js'
+import {earliest, epochOf, latest} from '../../../model/time.js'
+import {isEvicted} from '../../../reconcilers/kubevirt-machine/eviction-marks.js'
+import {analyzer, finding} from '../../analyzer.js'
+import {latestWarning, timeOfEvent} from '../../events.js'
+import {whatHoldsDrain} from '../nodes/drain.js'
+
+const endOf = ({status, metadata}: kinds.Migration): string | undefined =>
+  status?.migrationState?.endTimestamp ?? metadata.creationTimestamp
+
+export const migration = analyzer(kinds.Instances, (instance, graph) => {
+  const {value} = instance
+  if (!isMoving(value) || isDeleting(value) || isEvicted(value)) return undefined
+  const {evacuationNodeName, nodeName, migrationState, phaseTransitionTimestamps} = value.status ?? {}
+  const host = evacuationNodeName ?? nodeName ?? ''
+  const requested = conditionOf(value, 'EvictionRequested')?.lastTransitionTime
+  const migratable = conditionOf(value, 'LiveMigratable')
+  if (evacuationNodeName && !isTrue(value, 'LiveMigratable'))
+    return finding('MigrationFailing', instance, {host, words: migratable?.message, since: requested})
+
+  const attempts = graph.found(RELATIONS.migrations, instance).map((attempt) => attempt.value)
+  // What came before this VMI, or before its last success, is past.
+  const past = latest([
+    phaseTransitionTimestamps?.[0]?.phaseTransitionTimestamp,
+    ...attempts.filter(({status}) => status?.phase === 'Succeeded').map(endOf),
+  ])
+  const failed = attempts.filter(
+    (one) => one.status?.phase === 'Failed' && !(epochOf(endOf(one)) < epochOf(past)),
+  )
+  const warning =
+    attempts.length === 0 ? latestWarning(instance, graph, /^(Migrated|FailedMigration)$/) : undefined
+  if (evacuationNodeName && (failed.length > 0 || warning)) {
+    const words = failed.map(({status}) => status?.migrationState?.failureReason).findLast(Boolean)
+    const since = earliest(...failed.map(endOf), warning && timeOfEvent(warning))
+    return finding('MigrationFailing', instance, {host, words: words ?? warning?.message, since})
+  }
+  const begun = migrationState?.completed ? undefined : migrationState?.startTimestamp
+  return finding('Migrating', instance, {host, since: requested ?? begun})
+})
+
+function etcdMembers(machine: Found<Machine>, graph: Graph): Member[] {
+  return graph
+    .found(RELATIONS.machines, ifFound(graph.one(RELATIONS.cluster, machine)))
+    .filter(({value}) => isControlPlaneMachine(value) && value.status?.nodeRef)
+    .map(({key, value}) => ({
+      name: key.name,
+      isHealthy: !isDeleting(value) && !amiss(value, 'Ready', 'NodeHealthy'),
+    }))
+}
+
+export const eviction = analyzer(kinds.Machines, (machine, graph) => {
+  const provider = graph.one(RELATIONS.infrastructure, machine)
+  if (!isA(provider, kinds.KubevirtMachines) || isDeleting(machine.value)) return undefined
+  const vm = ifFound(graph.one(RELATIONS.vm, provider))
+  const instance = ifFound(graph.one(RELATIONS.instance, vm))
+  if (!vm || !instance || !isEvicted(instance.value)) return undefined
+  const node = graph.one(RELATIONS.node, machine)
+  const since = conditionOf(instance.value, 'EvictionRequested')?.lastTransitionTime
+  const host = instance.value.status?.evacuationNodeName ?? ''
+  const why = `its VM must leave host ${host}`
+  const strategy = runStrategyOf(vm.value)
+  const quorum = isControlPlaneMachine(machine.value)
+    ? quorumWithout(etcdMembers(machine, graph), [machine.key.name])
+    : undefined
+  return [
+    /^(Once|Halted)$/.test(strategy) && finding('VMWouldNotRestart', vm, {host, strategy, since}),
+    quorum?.is === 'lost' &&
+      finding('QuorumAtRisk', vm, {host, left: `${quorum.left}`, needed: `${quorum.needed}`, since}),
+    node?.is === 'present' && whatHoldsDrain(node, undefined, graph, since),
+    finding('Draining', instance, {
+      node: node?.key.name ?? '',
+      why,
+      since,
+      turnOf: 'provider',
+      inspect: node,
+    }),
+  ]
+})

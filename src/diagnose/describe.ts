@@ -1,0 +1,127 @@
+import {type Found, type Gap, Graph, ifFound} from '../fleet/graph.js'
+import * as kinds from '../fleet/kinds.js'
+import {relationsFrom} from '../fleet/relations.js'
+import type {FleetSource} from '../fleet/source.js'
+import {clusterNameOf} from '../model/cluster-api.js'
+import {MANAGEMENT} from '../model/cluster-ref.js'
+import {
+  type Assessment,
+  type AssessmentContext,
+  assessCluster,
+  assessLoose,
+  assessPart,
+  clusterKeyOf,
+  clustersIn,
+} from './assessment.js'
+import {byCause} from './causes.js'
+import {Commands} from './commands.js'
+import {controllerNotices} from './controllers.js'
+import {type Blocker, type Description, placeOf} from './description.js'
+import {evidenceFor} from './evidence.js'
+import type {Focus} from './focus.js'
+import {TreeDrawing} from './tree.js'
+
+export interface DiagnosisOptions {
+  readonly stuckAfterMs?: number
+  /** What suggested commands need to reach the same management cluster. */
+  readonly kubectlFlags?: readonly string[]
+}
+
+/** One object, or the Clusters of a namespace. */
+export type Subject = Pick<Found, 'resource' | 'key'> | Pick<Focus, 'namespace' | 'selector'>
+
+export function assessSubject(subject: Subject, context: AssessmentContext): Assessment[] {
+  const {graph} = context
+  if (!('key' in subject)) {
+    const {namespace, selector} = subject
+    const clusters = clustersIn(namespace, graph).filter(
+      (cluster) => selector?.(ifFound(cluster)?.value.metadata.labels) ?? true,
+    )
+    return [
+      ...clusters.map((cluster) => assessCluster(cluster, context)),
+      ...(selector ? [] : assessLoose(namespace, context)),
+    ]
+  }
+  const found = graph.get(MANAGEMENT, subject.resource, subject.key)
+  if (found.resource === kinds.Clusters) return [assessCluster(found, context)]
+  if (found.is !== 'present') return []
+  if (found.resource !== kinds.KubevirtClusters) return [assessPart(found, context)]
+  if (clusterNameOf(found.value))
+    return [assessCluster(graph.get(MANAGEMENT, kinds.Clusters, clusterKeyOf(found)), context)]
+  const referrer = graph
+    .list(MANAGEMENT, kinds.Clusters, {namespace: found.key.namespace})
+    ?.find(({value}) => value.spec?.infrastructureRef?.name === found.key.name)
+  if (referrer) return [assessCluster(referrer, context)]
+  return assessLoose(found.key.namespace, context).filter(
+    ({branch}) => ifFound(branch.vertex)?.value === found.value,
+  )
+}
+
+/** Starts the reads that any Cluster of a namespace needs, so that they do not wait for its name to be resolved. */
+export function prefetch(source: FleetSource, namespace: string | undefined): void {
+  const graph = new Graph(source)
+  const members = relationsFrom(kinds.Clusters).flatMap(({role, to}) => (role === 'member' && to) || [])
+  for (const resource of [kinds.Clusters, ...members]) graph.list(MANAGEMENT, resource, {namespace})
+  controllerNotices(graph)
+}
+
+/** One notice for each kind that could not be read, and one for all that the files lack. */
+function gapNotices(gaps: readonly Gap[], blockers: readonly Blocker[]): string[] {
+  const told = [...new Set(blockers.map(({message}) => message))].join('\n')
+  const untold = gaps.filter(({why, message}) => why !== 'not-dumped' && !told.includes(message))
+  const byKind = new Map(untold.reverse().map((gap) => [`${gap.role} ${gap.resource.kind}`, gap.message]))
+  const lacking = (['management', 'infra', 'workload'] as const).flatMap((role) => {
+    const names = new Set(
+      gaps.flatMap((gap) => (gap.why === 'not-dumped' && gap.role === role ? gap.resource.plural : [])),
+    )
+    return names.size > 0 ? `${[...names].sort().join(', ')} of the ${role} cluster` : []
+  })
+  return [
+    ...[...new Set(byKind.values())].reverse().map((message) => `Part of the answer is missing. ${message}`),
+    ...(lacking.length > 0 ? [`Not judged, since the files lack them: ${lacking.join('; ')}.`] : []),
+  ]
+}
+
+/** The tree and the blockers of a subject, from what its source has answered so far. */
+export function describe(source: FleetSource, subject: Subject, options: DiagnosisOptions = {}): Description {
+  const graph = new Graph(source)
+  const now = source.now()
+  const roots = assessSubject(subject, {
+    graph,
+    now,
+    stuckAfterMs: options.stuckAfterMs,
+    showsLaunchers: 'key' in subject,
+  })
+  const commands = new Commands(options.kubectlFlags ?? [])
+  const groups = byCause(roots)
+  const blockers = groups.flatMap((group, index) =>
+    group.map(({branch, verdict, root}): Blocker => {
+      const {vertex} = branch
+      const {reason, severity, since, message} = verdict
+      const first = group[0]?.verdict ?? verdict
+      return {
+        machine: vertex.resource.kind.endsWith('Machine') ? vertex.key.name : undefined,
+        ...{reason, severity, since: since ?? undefined, message},
+        next: commands.after(verdict, vertex, graph),
+        at: placeOf(verdict.at),
+        subject: placeOf(vertex),
+        clusterName: root.branch.vertex.resource === kinds.Clusters ? root.branch.vertex.key.name : '',
+        cause: {id: index + 1, reason: first.reason, at: placeOf(first.at), victims: group.length},
+        evidence: evidenceFor(verdict, branch, graph),
+      }
+    }),
+  )
+  const drawing = new TreeDrawing(graph)
+  const tree = roots.map((root) => drawing.subject(root))
+  const controllers = controllerNotices(graph, [
+    'provider',
+    ...groups.flat().map(({verdict}) => verdict.turnOf),
+  ])
+  const notices = [
+    ...controllers,
+    ...drawing.notices,
+    ...gapNotices([...graph.gaps.values()], blockers),
+    ...source.notices(),
+  ]
+  return {time: now, tree, blockers, notices}
+}

@@ -1,0 +1,349 @@
+import {childController} from '../../../kube/abort.js'
+import {asUnknown} from '../../../kube/errors.js'
+import {fieldEquals} from '../../../kube/paths.js'
+import {
+  type ClusterRef,
+  canonicalRef,
+  clusterText,
+  type InfraRef,
+  kubeconfigSecretOf,
+  type WorkloadRef,
+} from '../../../model/cluster-ref.js'
+import {Secrets} from '../../../model/core.js'
+import {maskText} from '../../../model/masking.js'
+import {isRecord, type KubeObject, keyText, type ObjectKey} from '../../../model/object.js'
+import type {Index} from '../../../model/reader.js'
+import {defineResource, type Resource} from '../../../model/resource.js'
+import {type Known, present, type Seen, seenIf, type Unknown, unknown} from '../../../model/seen.js'
+import type {BootstrapVerdict} from '../../../ssh/bootstrap-check.js'
+import type {CacheChange, Selectors} from '../../../watch/cluster-cache.js'
+import {Source} from '../../../watch/source.js'
+import {type FleetSource, type Guest, type ObjectQuery, PENDING, type ProbeVerdict} from '../../source.js'
+import {Answers} from './answers.js'
+import {askGuest} from './guests.js'
+import type {LiveCache} from './live-cache.js'
+import {type ProbeSettings, Probes} from './probes.js'
+import {Reachability} from './reachability.js'
+import type {WatchLog} from './watch-log.js'
+
+/** A rollout can have hundreds of guests booting, and a few logins tell as much as all would. */
+const MOST_LOGINS = 16
+/** The topic of a change that can bear on any answer. */
+export const EVERYTHING = '*'
+
+export interface LiveOptions {
+  readonly probing: ProbeSettings
+  /** For a single look: each remote cluster is probed, and a silent one is given up on. */
+  readonly isSingleLook?: boolean
+  /** Few objects will be read, so `get` lists no kind. */
+  readonly byName?: boolean
+  readonly checksBootstrap?: boolean
+}
+
+/** For whoever keeps results up to date. A topic stands for a name, an index's value or a request. */
+export interface Tracker {
+  /** What is being worked out rests on this topic. */
+  onRead(topic: string, log?: WatchLog): void
+  onChange(topic: string): void
+  /** A kind that is not worth its request yet. It stays pending. */
+  defers?(cluster: ClusterRef, resource: Resource): boolean
+}
+
+function selectorsOf({labels, fields}: ObjectQuery): Selectors {
+  return {
+    labelSelector:
+      labels &&
+      Object.entries(labels)
+        .map(([key, value]) => `${key}=${value}`)
+        .join(),
+    fieldSelector:
+      fields &&
+      Object.entries(fields)
+        .map(([path, value]) => fieldEquals(path, value))
+        .join(),
+  }
+}
+
+const masked = <T extends Seen<unknown>>(seen: T): T =>
+  seen.is === 'unknown' ? {...seen, message: maskText(seen.message)} : seen
+
+/** The three clusters as a source. Lists, watches and the fallback to reads by name are the cache's. */
+export class LiveSource implements FleetSource {
+  tracker?: Tracker
+  readonly probes: Probes
+  readonly reachability: Reachability
+  private readonly closing = childController()
+  private readonly answers = new Answers(
+    (id) => this.changed(id),
+    (error) => this.fail(error),
+  )
+  private readonly indexes = new Map<string, Set<Index<KubeObject>>>()
+  private readonly collections = new WeakMap<object, Set<string>>()
+  private readonly secrets = new Set<string>()
+  private misses = 0
+  private logins = 0
+  private waiting: {resolve(): void; reject(error: unknown): void}[] = []
+
+  constructor(
+    readonly cache: LiveCache,
+    private readonly options: LiveOptions,
+  ) {
+    this.probes = new Probes(options.probing, this.closing.signal, (id) => this.changed(`probe ${id}`))
+    this.reachability = new Reachability(cache, this.probes, this.closing.signal)
+    cache.listen({
+      onChange: (change) => this.take(change),
+      onTransition: ({type}, source) => {
+        const ids = [...(this.collections.get(source) ?? [])]
+        const log = cache.logOf(source)
+        if (type === 'synced' && log?.syncs === 1) for (const id of ids) this.changed(id)
+        // Each failed list is also the time to reread what is followed by name.
+        else if (!log?.hasSynced) this.expire((_, id) => ids.some((own) => id.startsWith(`${own}|`)))
+        this.changed('watches')
+      },
+    })
+  }
+
+  get isLoading(): boolean {
+    return this.answers.loading > 0
+  }
+
+  now(): Date {
+    return this.cache.registry.management.server.time ?? new Date()
+  }
+
+  readAt(): Date {
+    const leases = this.cache.watchLogs().filter(({source}) => source.resource.kind === 'Lease')
+    const lagMs = Math.max(
+      0,
+      ...leases.map(({staleness}) => (staleness ? Date.now() - staleness.since.getTime() : 0)),
+    )
+    return new Date(this.now().getTime() - lagMs)
+  }
+
+  get<T extends KubeObject>(cluster: ClusterRef, resource: Resource<T>, key: ObjectKey): Seen<T> {
+    const isListed = !this.options.byName && (resource as Resource) !== Secrets
+    const [id, source] = this.collection(cluster, resource, {namespace: key.namespace}, isListed)
+    if (!(source instanceof Source)) return source
+    const log = this.cache.logOf(source)
+    this.tracker?.onRead(keyText(key), log)
+    if (log?.hasSynced && !resource.isWhole) return seenIf(source.store.get(key))
+    this.tracker?.onRead(id)
+    if (isListed && source.mode !== 'by-name') {
+      const listed = this.firstList(id, cluster, source)
+      if (listed.is === 'unknown' && listed.why !== 'forbidden') return listed
+    }
+    return this.ask(`${id}|${key.name}`, cluster, () => source.get(key))
+  }
+
+  list<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    query: ObjectQuery<T>,
+  ): Known<readonly T[]> {
+    const {namespace, where} = query
+    const [id, source] = this.collection(cluster, resource, query as ObjectQuery)
+    if (!(source instanceof Source)) return source
+    const log = this.cache.logOf(source)
+    if (!log?.hasSynced) {
+      this.tracker?.onRead(id)
+      const listed = this.firstList(id, cluster, source)
+      if (listed.is === 'unknown') return listed
+    }
+    if (where) this.indexes.set(resource.kind, (this.indexes.get(resource.kind) ?? new Set()).add(where[0]))
+    this.tracker?.onRead(
+      where ? `#${resource.kind} ${where[1]}` : `#${resource.kind} in ${clusterText(canonicalRef(cluster))}`,
+      log,
+    )
+    const objects = where ? source.store.find(...where) : source.store.all()
+    return present(namespace ? objects.filter(({metadata}) => metadata.namespace === namespace) : objects)
+  }
+
+  resourceOf(group: string, kind: string): Known<Resource> {
+    return this.ask(`kind ${kind}.${group}`, {role: 'management'}, async () => {
+      const {resources, incompleteGroups} = await this.cache.registry.management.schemas.discovery.refresh()
+      const served = resources.filter((resource) => resource.group === group && resource.kind === kind)
+      const [version, ...versions] = served.flatMap((resource) => resource.versions)
+      if (served[0] && version)
+        return present(
+          defineResource(group, [version, ...versions], kind, {
+            plural: served[0].plural,
+            namespaced: served[0].namespaced,
+          }),
+        )
+      return incompleteGroups.has(group)
+        ? unknown('unreachable', `The API group ${group} of the management cluster is not answering.`)
+        : unknown('not-served', `The management cluster does not serve ${kind}.${group}.`)
+    })
+  }
+
+  infraNamespace(infra: InfraRef, {namespace = ''}: ObjectKey): Known<string> {
+    if (!infra.secret) return present(namespace)
+    this.secrets.add(keyText(infra.secret))
+    return this.ask(`${clusterText(infra)} namespace`, {role: 'management'}, () =>
+      this.cache.infraNamespace(infra, namespace),
+    )
+  }
+
+  probe(workload: WorkloadRef): ProbeVerdict | undefined {
+    const id = keyText(workload.cluster)
+    this.tracker?.onRead(`probe ${id}`)
+    if (this.options.isSingleLook && !this.tracker?.defers?.(workload, Secrets))
+      this.ask(`probe ${id}`, {role: 'management'}, () => this.reachability.probed(workload).then(present))
+    const {status, cause, message} = this.probes.historyOf(id)?.latest ?? {}
+    return status && {status, cause: cause ?? null, message: maskText(message ?? '')}
+  }
+
+  bootstrap(guest: Guest): BootstrapVerdict | undefined {
+    if (!this.options.checksBootstrap) return undefined
+    const asked = this.ask(`${clusterText(guest.infra)} guest ${keyText(guest.vm)}`, guest.infra, async () =>
+      present(
+        this.logins++ < MOST_LOGINS
+          ? await askGuest(this.cache, guest, this.probes.timeoutMs, this.closing.signal)
+          : undefined,
+      ),
+    )
+    return asked.is === 'present' ? asked.value : undefined
+  }
+
+  notices(): readonly string[] {
+    return []
+  }
+
+  /** Works something out again and again, until it has met no pending answer. */
+  async settle<T>(work: () => T): Promise<T> {
+    for (;;) {
+      const [misses, startedAt] = [this.misses, performance.now()]
+      const result = work()
+      if (this.misses === misses) return result
+      // Answers come in bursts. A pause as long as three runs leaves most of the time to reading them.
+      const resumesAt = performance.now() + 3 * (performance.now() - startedAt)
+      await new Promise<void>((resolve, reject) => this.waiting.push({resolve, reject}))
+      await new Promise(setImmediate)
+      while (this.isLoading && performance.now() < resumesAt)
+        await new Promise((resume) => setTimeout(resume, 2))
+    }
+  }
+
+  /** No event says that a route has become known, or that a Secret which cannot be watched has changed. */
+  retry(): void {
+    this.expire((value, id) => isRecord(value) && value.is === 'unknown' && !id.includes('|'))
+    if (this.expire((value) => value instanceof Source && value.client.server.closed.aborted))
+      this.changed(EVERYTHING)
+  }
+
+  /** Lets go of a Cluster that is gone. */
+  forget(workload: WorkloadRef): void {
+    this.probes.forget({source: 'capi', ...workload.cluster})
+    this.cache.registry.release(workload)
+    for (const _ of [1, 2]) this.answers.expire((_, id) => id.startsWith(`${clusterText(workload)} `))
+  }
+
+  close(): void {
+    this.closing.abort()
+    this.probes.close()
+    this.cache.close()
+  }
+
+  private collection<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    query: ObjectQuery,
+    isListed = true,
+  ): [string, Source<T> | Unknown] {
+    const selectors = query.labels || query.fields ? selectorsOf(query) : undefined
+    const place = canonicalRef(cluster)
+    const isWide = place.role === 'management' && this.cache.isWide
+    const id = `${clusterText(place)} ${resource.plural}.${resource.group} ${isWide ? '' : query.namespace} ${selectors ? JSON.stringify(selectors) : ''}`
+    if (this.tracker?.defers?.(cluster, resource)) return [id, PENDING]
+    const source = this.answers.get(id, async () => {
+      const secret = kubeconfigSecretOf(cluster)
+      if (secret) this.secrets.add(keyText(secret))
+      const opened = await this.within(cluster, () =>
+        this.cache.source(cluster, resource, query.namespace, selectors),
+      )
+      if (opened instanceof Source && isListed) void opened.start()
+      if (opened instanceof Source)
+        this.collections.set(opened, (this.collections.get(opened) ?? new Set()).add(id))
+      return opened instanceof Source ? opened : masked(opened)
+    })
+    if (!(source instanceof Source) || source.client.server.closed.aborted) this.tracker?.onRead(id)
+    if (!source) this.misses++
+    return [id, source ?? PENDING]
+  }
+
+  private firstList<T extends KubeObject>(
+    id: string,
+    cluster: ClusterRef,
+    source: Source<T>,
+  ): Known<unknown> {
+    return this.ask(`${id}|`, cluster, async () => {
+      const listed = await source.list()
+      return listed.is === 'unknown' ? listed : present(undefined)
+    })
+  }
+
+  private ask<Fact extends Seen<unknown>>(
+    id: string,
+    cluster: ClusterRef,
+    read: () => Promise<Fact>,
+  ): Fact | Unknown {
+    const fact = this.answers.get(id, async () => {
+      const answer = await this.within(cluster, read)
+      if (answer.is !== 'unknown') this.reachability.hasAnswered(cluster)
+      return masked(answer)
+    })
+    if (fact?.is !== 'present' || id.includes('|')) this.tracker?.onRead(id)
+    if (!fact) this.misses++
+    return fact ?? PENDING
+  }
+
+  private within<T>(cluster: ClusterRef, read: () => Promise<T>): Promise<T | Unknown> {
+    return (this.options.isSingleLook ? this.reachability.within(cluster, read) : read()).catch(asUnknown)
+  }
+
+  private take({cluster, resource, before, after}: CacheChange): void {
+    const {kind} = resource
+    for (const object of [before, after]) {
+      if (!object) continue
+      this.changed(keyText(object.metadata))
+      for (const index of this.indexes.get(kind) ?? [])
+        for (const value of index.valuesOf(object)) this.changed(`#${kind} ${value}`)
+    }
+    this.changed(`#${kind} in ${clusterText(canonicalRef(cluster))}`)
+    const key = (after ?? before)?.metadata
+    if (
+      kind !== Secrets.kind ||
+      !key ||
+      (before && after && before.metadata.resourceVersion === after.metadata.resourceVersion)
+    )
+      return
+    this.expire((_, id) => id.includes(' secrets. ') && id.endsWith(`|${key.name}`))
+    if (!this.secrets.has(keyText(key))) return
+    // New credentials lead to a new connection, and perhaps to another namespace.
+    const opened = [
+      clusterText({role: 'infra', secret: key}),
+      clusterText({role: 'workload', cluster: {...key, name: key.name.replace(/-kubeconfig$/, '')}}),
+    ]
+    this.expire((_, id) => opened.some((name) => id.startsWith(`${name} `)))
+    this.changed(EVERYTHING)
+  }
+
+  private expire(isOld: (value: unknown, id: string) => boolean): boolean {
+    const ids = this.answers.expire(isOld)
+    for (const id of ids) this.changed(id)
+    return ids.length > 0
+  }
+
+  private changed(topic: string): void {
+    if (this.closing.signal.aborted) return
+    this.tracker?.onChange(topic)
+    for (const {resolve} of this.waiting.splice(0)) resolve()
+  }
+
+  /** A failed read is an answer, so this is a bug, or the end of the run. */
+  private fail(error: unknown): void {
+    if (this.closing.signal.aborted) return
+    if (this.waiting.length === 0) throw error
+    for (const {reject} of this.waiting.splice(0)) reject(error)
+  }
+}

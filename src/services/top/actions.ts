@@ -1,0 +1,102 @@
+import {Commands} from '../../diagnose/commands.js'
+import {describe, type Subject} from '../../diagnose/describe.js'
+import type {Description} from '../../diagnose/description.js'
+import {Clusters, MachineDeployments, MachinePools, MachineSets, Machines} from '../../fleet/kinds.js'
+import {DEPLOYMENT_LABEL} from '../../fleet/relations.js'
+import {CLUSTER_LABEL, CONTROL_PLANE_LABEL} from '../../model/cluster-api.js'
+import {MANAGEMENT} from '../../model/cluster-ref.js'
+import {Failure} from '../../model/failure.js'
+import {maskSecrets} from '../../model/masking.js'
+import {type KubeObject, keyText} from '../../model/object.js'
+import {qualifiedName, type Resource, slim} from '../../model/resource.js'
+import {type ConnectionRequest, kubectlFlagsOf} from '../connection.js'
+import {withSource} from '../fleet-source.js'
+import type {Item} from '../reconcile/item.js'
+import type {ReconcileListener, ReconcileRequest} from '../reconcile/request.js'
+import {reconcile} from '../reconcile/run.js'
+import {type TraceListener, trace} from '../trace.js'
+import type {ObjectRow} from './rows.js'
+import type {TopSession} from './session.js'
+
+/** No reconciler of ours looks after these, so they stand for the machines with their label. */
+const MEMBER_LABELS = new Map<Resource, string>([
+  [MachineDeployments, DEPLOYMENT_LABEL],
+  [MachineSets, 'cluster.x-k8s.io/set-name'],
+])
+const RECONCILED: readonly Resource[] = [Clusters, Machines, MachinePools]
+
+/** What the keys of `top` can do to one row. Each runs the service of the command that does the same. */
+export class RowActions {
+  private readonly resource: Resource
+  private readonly connection: ConnectionRequest
+
+  constructor(
+    private readonly session: TopSession,
+    private readonly row: ObjectRow,
+  ) {
+    this.resource = session.resourceOf(row)
+    this.connection = {...session.pinnedRequest, namespace: row.namespace, allNamespaces: false}
+  }
+
+  async describe(signal: AbortSignal): Promise<Description> {
+    const {session, row, resource, connection} = this
+    const {namespace, name} = row
+    // A control plane is the first branch of its cluster's tree.
+    const isControlPlane = !RECONCILED.includes(resource) && !MEMBER_LABELS.has(resource)
+    const subject: Subject = isControlPlane
+      ? {resource: Clusters, key: {namespace, name: row.cluster}}
+      : {resource, key: {namespace, name}}
+    const options = {kubectlFlags: kubectlFlagsOf(connection)}
+    if (!session.live) return describe(session.source, subject, options)
+    // The session keeps only a part of each object, and the rest is evidence.
+    const request = {connection, timeoutMs: session.request.timeoutMs, byName: resource === Machines}
+    const description = await withSource(request, signal, ({source, settle}) =>
+      settle(() => describe(source, subject, options)),
+    )
+    if (description.tree.length === 0)
+      throw new Failure(`${row.kind} ${keyText(row)} cannot be read any more.`, description.notices[0])
+    return description
+  }
+
+  async object(signal: AbortSignal): Promise<KubeObject> {
+    const {row, resource, session} = this
+    const management = session.live?.source.cache.registry.management
+    const seen = management
+      ? await management.see({...resource, decode: slim}, row, {signal})
+      : session.source.get(MANAGEMENT, resource, row)
+    if (seen.is === 'present') return maskSecrets(seen.value)
+    throw new Failure(
+      seen.is === 'unknown' ? seen.message : `${row.kind} ${keyText(row)} does not exist any more.`,
+    )
+  }
+
+  async trace(listener: TraceListener, signal: AbortSignal): Promise<void> {
+    const {connection, resource, row} = this
+    const related = resource === Clusters || resource === Machines
+    await trace({connection, related, words: [`${qualifiedName(resource)}/${row.name}`]}, listener, signal)
+  }
+
+  /** With none of the flags that override a guard. */
+  reconcile(dryRun: boolean, listener: ReconcileListener, signal: AbortSignal): Promise<Item[]> {
+    return reconcile({...this.connection, ...this.targets(), mode: 'once', dryRun}, listener, signal)
+  }
+
+  /** The command that `reconcile` stands for. */
+  get command(): string {
+    const {objects, selector} = this.targets()
+    const selection = selector ? ['-l', selector] : []
+    const commands = new Commands(kubectlFlagsOf(this.connection))
+    return commands.kubectl('capk', 'reconcile', ...objects, ...selection, '-n', this.row.namespace ?? '')
+  }
+
+  private targets(): Pick<ReconcileRequest, 'objects' | 'selector'> {
+    const {resource, row} = this
+    if (RECONCILED.includes(resource))
+      return {objects: [`${row.kind.toLowerCase()}/${row.name}`], selector: undefined}
+    const label = MEMBER_LABELS.get(resource)
+    return {
+      objects: ['machines'],
+      selector: `${CLUSTER_LABEL}=${row.cluster},${label ? `${label}=${row.name}` : CONTROL_PLANE_LABEL}`,
+    }
+  }
+}

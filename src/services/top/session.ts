@@ -1,0 +1,212 @@
+import {Commands} from '../../diagnose/commands.js'
+import {controllerNotices} from '../../diagnose/controllers.js'
+import {Graph} from '../../fleet/graph.js'
+import {Clusters, Machines, Namespaces} from '../../fleet/kinds.js'
+import type {FleetSource} from '../../fleet/source.js'
+import {LiveCache} from '../../fleet/sources/live/live-cache.js'
+import {LiveSource} from '../../fleet/sources/live/live-source.js'
+import {unlessAborted} from '../../kube/abort.js'
+import {systemClock} from '../../kube/clock.js'
+import {segment} from '../../kube/paths.js'
+import {MANAGEMENT} from '../../model/cluster-ref.js'
+import {Failure} from '../../model/failure.js'
+import type {Resource} from '../../model/resource.js'
+import {parseSelector, type Selector} from '../../model/selector.js'
+import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnection} from '../connection.js'
+import {openDump, probingOf} from '../fleet-source.js'
+import {FleetStore} from './fleet-store.js'
+import {LiveFleet} from './live-fleet.js'
+import {
+  isObjectRow,
+  type ObjectRow,
+  type Row,
+  type Staleness,
+  type Table,
+  type ViewName,
+  worstFirst,
+} from './rows.js'
+
+export interface TopRequest extends ConnectionRequest {
+  readonly from?: readonly string[]
+  readonly at?: string
+  readonly selector?: string
+  /** For one probe. */
+  readonly timeoutMs: number
+  readonly intervalMs?: number
+  readonly leaseNamespace?: string
+}
+
+/** How often to list what may not be watched, and the longest wait before trying again. */
+const SYNC_PERIOD_MS = 15_000
+/** client-go's 45 seconds would be a long time for a dead connection to look alive on a screen. */
+const LIVENESS = {HTTP2_READ_IDLE_TIMEOUT_SECONDS: '10', HTTP2_PING_TIMEOUT_SECONDS: '5'}
+const FIRST_PAGE_SIZE = 100
+const SETTLING_POLL_MS = 10
+
+/** The rows of one namespace or of all, from clusters or from files. Its clients cannot write. */
+export class TopSession {
+  readonly source: FleetSource
+  readonly scope: string | undefined
+  /** Both are left out for files. */
+  readonly connection?: Connection
+  readonly live?: LiveFleet
+  onChange?: () => void
+  private readonly store: FleetStore
+  private readonly selector: Selector
+  private made?: {readonly view: ViewName; readonly version: number; readonly rows: readonly Row[]}
+
+  static async open(request: TopRequest, signal: AbortSignal, isSingleLook = false): Promise<TopSession> {
+    const files = request.from?.length ? await openDump({...request, connection: request}, signal) : undefined
+    return new TopSession(request, files?.source, isSingleLook)
+  }
+
+  private constructor(
+    readonly request: TopRequest,
+    files: FleetSource | undefined,
+    isSingleLook: boolean,
+  ) {
+    this.selector = parseSelector(request.selector ?? '')
+    const commands = new Commands(kubectlFlagsOf(request))
+    if (files) {
+      this.source = files
+      this.scope = request.allNamespaces ? undefined : request.namespace
+      if (this.scope !== undefined) segment(this.scope)
+      this.store = new FleetStore(files, {commands})
+      this.store.judgesClusters = true
+      this.store.load(this.scope)
+      while (this.store.isBehind) this.store.catchUp()
+      return
+    }
+    const connection = resolveConnection(request)
+    const cache = new LiveCache(connection.endpoint, {
+      ...connection.options,
+      env: {...LIVENESS, ...request.env},
+      syncPeriodMs: SYNC_PERIOD_MS,
+      firstPageSize: FIRST_PAGE_SIZE,
+      isCompact: true,
+    })
+    const probing = {...probingOf(request, connection, request.timeoutMs), intervalMs: request.intervalMs}
+    const source = new LiveSource(cache, {probing, isSingleLook})
+    this.connection = connection
+    this.source = source
+    this.scope = connection.scope
+    this.live = new LiveFleet(source, this.scope, commands, () => this.onChange?.())
+    this.store = this.live.store
+  }
+
+  /** Leads to the cluster on screen, even after a `kubectl config use-context` in another terminal. */
+  get pinnedRequest(): TopRequest {
+    return {...this.request, context: this.connection?.context || undefined}
+  }
+
+  /** A login plugin may need the terminal, so it has to be done before the screen is taken. */
+  async logIn(signal: AbortSignal): Promise<void> {
+    if (this.live)
+      await unlessAborted(this.live.source.cache.registry.management.server.credentials.proof(), signal)
+  }
+
+  table(view: ViewName): Table {
+    const {store, live} = this
+    if (view === 'watches')
+      return {rows: live?.source.cache.watchLogs().map((log) => log.row()) ?? [], state: 'ready'}
+    if (live && store.judgesClusters !== (view !== 'machines')) {
+      store.judgesClusters = view !== 'machines'
+      live.schedule()
+    }
+    const resource: Resource = view === 'machines' ? Machines : Clusters
+    if (this.made?.view !== view || this.made.version !== store.version) {
+      const isInView = (kind: Resource): boolean =>
+        view === 'machines' || (kind === Clusters) === (view === 'clusters')
+      const shown = store.shown(resource).filter((one) => isInView(one.resource) && this.selector(one.labels))
+      this.made = {view, version: store.version, rows: shown.map(({row}) => row)}
+    }
+    const {rows} = this.made
+    // No object has an empty name, so this tells only whether the kind can be listed.
+    const listed = this.source.list(MANAGEMENT, resource, {namespace: this.scope, where: [NOTHING, '']})
+    const logs = (live?.source.cache.watchLogs() ?? []).filter(({cluster}) => cluster.role !== 'workload')
+    if (listed.is === 'unknown' && listed.why !== 'pending')
+      return {rows: [], state: 'failed', problem: listed.message}
+    if (listed.is === 'unknown' || (rows.length === 0 && store.isBehind))
+      return {rows, state: 'loading', problem: logs.find(({problem}) => problem)?.problem}
+    return {rows, state: 'ready', problem: store.gap}
+  }
+
+  /** What bears on every row. */
+  notices(): string[] {
+    return [...controllerNotices(new Graph(this.source)), ...this.source.notices()]
+  }
+
+  /** Of one row, or the oldest of what all rows depend on. */
+  staleness(row?: ObjectRow): Staleness | undefined {
+    const shared = (this.live?.source.cache.watchLogs() ?? []).filter(
+      ({cluster}) => cluster.role !== 'workload',
+    )
+    const own = (): typeof shared => shared.filter(({source}) => source.resource.kind === Machines.kind)
+    const logs = row ? [...own(), ...this.store.logsOf(row)] : shared
+    return logs
+      .flatMap(({staleness}) => staleness ?? [])
+      .sort((a, b) => a.since.getTime() - b.since.getTime())[0]
+  }
+
+  resourceOf(row: ObjectRow): Resource {
+    if (row.kind === Machines.kind) return Machines
+    return this.store.shown(Clusters).find(({resource}) => resource.kind === row.kind)?.resource ?? Clusters
+  }
+
+  async namespaces(): Promise<string[]> {
+    const listed = await this.live?.source.cache.registry.management.list(Namespaces, {metadataOnly: true})
+    if (listed) return listed.items.map(({metadata}) => metadata.name)
+    return [
+      ...new Set(new Graph(this.source).list(MANAGEMENT, Clusters)?.map(({key}) => key.namespace ?? '')),
+    ].sort()
+  }
+
+  /** Another session, on a namespace or on all. Throws where the name is none that a namespace can have. */
+  movedTo(namespace: string | undefined): TopSession {
+    const request = {...this.pinnedRequest, namespace, allNamespaces: namespace === undefined}
+    return new TopSession(request, this.live ? undefined : this.source, false)
+  }
+
+  close(): void {
+    this.live?.close()
+  }
+}
+
+const NOTHING = {name: 'nothing', valuesOf: (): string[] => []}
+
+export interface Printout {
+  /** Worst first. */
+  readonly rows: readonly Row[]
+  readonly scope: string | undefined
+  readonly notices: readonly string[]
+  readonly time: Date
+}
+
+/** One view, once. A remote cluster that cannot be read costs its columns. */
+export async function printout(request: TopRequest, view: ViewName, signal: AbortSignal): Promise<Printout> {
+  const session = await TopSession.open(request, signal, true)
+  const {live} = session
+  const settle = async (): Promise<void> => {
+    do {
+      session.table(view)
+      session.notices()
+      await systemClock.sleep(SETTLING_POLL_MS, signal)
+      signal.throwIfAborted()
+    } while (live?.isBusy)
+  }
+  try {
+    if (live) {
+      await settle()
+      live.attend(view, session.table(view).rows.filter(isObjectRow))
+      live.advance()
+      live.attend('watches', [])
+      await settle()
+    }
+    const {rows, state, problem} = session.table(view)
+    if (state === 'failed') throw new Failure(problem ?? `Cannot read the ${view}.`)
+    const notices = [...(problem ? [problem] : []), ...session.notices()]
+    return {rows: rows.toSorted(worstFirst), scope: session.scope, notices, time: session.source.now()}
+  } finally {
+    session.close()
+  }
+}
