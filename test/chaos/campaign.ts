@@ -1,5 +1,6 @@
 // Many seeds on one rig, several at once so that their waits overlap.
 import {
+  type ChangeKind,
   calmPlan,
   type Design,
   designOf,
@@ -8,6 +9,7 @@ import {
   planOf,
   SCENARIOS,
   tenantOf,
+  upgradesCrds,
 } from './plan.js'
 import type {Rig} from './rig.js'
 import {type Snapshot, snapshotOf} from './snapshot.js'
@@ -18,92 +20,108 @@ export interface SeedResult {
   seed: number
   plan: Plan
   violations: string[]
-  fired: FaultKind[]
+  fired: (FaultKind | ChangeKind)[]
   launches: number
   /** A server was restarted while it ran, at its own wish or another seed's. */
   metRestart: boolean
   ms: number
-  /** The faults as they struck, and all that the product printed. */
+  /** The faults and changes as they struck, and all that the product printed. */
   transcript(): string
 }
 
+class CalmFailure extends Error {
+  constructor(
+    scenario: string,
+    readonly trial: Trial,
+  ) {
+    super(`Even without any fault, ${scenario} failed:`)
+  }
+}
+
 async function runCalmly(tenant: Tenant, scenario: Plan['scenario'], expected?: Promise<Snapshot>) {
-  const {violations, launches} = await new Trial(tenant, calmPlan(scenario), {expected}).run()
-  if (violations.length > 0)
-    throw new Error(
-      [`Without any fault, ${scenario} failed.`, ...violations, launches.at(-1)?.output].join('\n'),
-    )
+  const trial = await new Trial(tenant, calmPlan(scenario), {expected}).run()
+  if (trial.violations.length > 0) throw new CalmFailure(scenario, trial)
   return snapshotOf(tenant.chronicle)
 }
 
 export class Campaign {
-  private readonly baselines = new Map<Design, Promise<Snapshot>[]>()
-  private readonly closings: Promise<unknown>[] = []
+  private readonly baselines = new Map<Design, {tenant: Promise<Tenant>; snapshots: Promise<Snapshot>[]}>()
 
   constructor(private readonly rig: Rig) {}
 
-  /** How each scenario ends without faults. */
-  baseline(design: Design): Promise<Snapshot>[] {
-    let snapshots = this.baselines.get(design)
-    if (snapshots) return snapshots
-    const opening = Tenant.open(this.rig, design)
-    let previous: Promise<unknown> = opening
-    snapshots = SCENARIOS.map(
-      (scenario) => (previous = previous.then(async () => runCalmly(await opening, scenario))),
-    )
-    this.closings.push(previous.then(async () => (await opening).close()))
-    this.baselines.set(design, snapshots)
-    return snapshots
-  }
-
   async run(seeds: readonly number[], atOnce: number, onResult: (result: SeedResult) => void): Promise<void> {
-    const groups = [...new Set(seeds.map(tenantOf))].map((tenant) =>
-      seeds.filter((seed) => tenantOf(seed) === tenant),
+    // First, so that no restart or upgrade meets a run that is to have no faults.
+    await Promise.allSettled(
+      seeds.map((seed) => this.baseline(designOf(tenantOf(seed)), planOf(seed).scenario)),
     )
-    // First, so that no restart meets a run that is to have no faults.
-    await Promise.all(groups.flatMap(([seed]) => this.baseline(designOf(tenantOf(seed!)))))
+    for (const {tenant} of this.baselines.values()) await (await tenant).close()
+    for (const seed of seeds.filter(upgradesCrds)) {
+      await this.rig.installProvider('capk-old')
+      await this.runTenant([seed], onResult)
+      await this.rig.installProvider('capk')
+    }
+    const together = seeds.filter((seed) => !upgradesCrds(seed))
+    const groups = [...new Set(together.map(tenantOf))].map((tenant) =>
+      together.filter((seed) => tenantOf(seed) === tenant),
+    )
     const lane = async () => {
       for (let group = groups.shift(); group; group = groups.shift()) await this.runTenant(group, onResult)
     }
-    await Promise.all([...Array.from({length: atOnce}, lane), ...this.closings])
+    await Promise.all(Array.from({length: atOnce}, lane))
+  }
+
+  /** How a scenario ends without faults. */
+  private baseline(design: Design, scenario: Plan['scenario']): Promise<Snapshot> {
+    const baseline = this.baselines.get(design) ?? {tenant: Tenant.open(this.rig, design), snapshots: []}
+    this.baselines.set(design, baseline)
+    const {tenant, snapshots} = baseline
+    const at = SCENARIOS.indexOf(scenario)
+    for (const next of SCENARIOS.slice(snapshots.length, at + 1))
+      snapshots.push(Promise.all([tenant, snapshots.at(-1)]).then(([opened]) => runCalmly(opened, next)))
+    return snapshots[at]!
   }
 
   /** A scenario whose seed is not asked for runs without faults, so each seed starts from the same state. */
   private async runTenant(seeds: number[], onResult: (result: SeedResult) => void): Promise<void> {
-    const design = designOf(tenantOf(seeds[0]!))
-    const tenant = await Tenant.open(this.rig, design)
-    for (const [at, scenario] of SCENARIOS.entries()) {
-      const expected = this.baseline(design)[at]
-      if (seeds.length === 0) break
-      if (planOf(seeds[0]!).scenario !== scenario) {
-        await runCalmly(tenant, scenario, expected)
-        continue
-      }
-      const result = await this.runSeed(tenant, seeds.shift()!, expected)
+    const tenant = await Tenant.open(this.rig, designOf(tenantOf(seeds[0]!)))
+    for (let done = 0, isSound = true; isSound && seeds.length > 0; ) {
+      const seed = seeds.shift()!
+      const at = SCENARIOS.indexOf(planOf(seed).scenario)
+      const result = await this.runSeed(tenant, seed, SCENARIOS.slice(done, at))
       onResult(result)
-      if (result.violations.length > 0) break
+      done = at + 1
+      isSound = result.violations.length === 0
     }
     await tenant.close()
     if (seeds.length > 0) await this.runTenant(seeds, onResult)
   }
 
-  private async runSeed(tenant: Tenant, seed: number, expected?: Promise<Snapshot>): Promise<SeedResult> {
+  private async runSeed(tenant: Tenant, seed: number, prelude: Plan['scenario'][]): Promise<SeedResult> {
     const plan = planOf(seed)
     const startedAt = performance.now()
     const {restartMarks} = this.rig
-    const trial = new Trial(tenant, plan, {expected})
-    await trial.run().catch((error) => trial.violations.push(`The harness failed: ${error.stack}`))
-    const {violations, saboteur, launches} = trial
+    const failures: string[] = []
+    let trial: Trial | undefined
+    try {
+      const expected = this.baseline(tenant.design, plan.scenario)
+      await expected
+      for (const scenario of prelude)
+        await runCalmly(tenant, scenario, this.baseline(tenant.design, scenario))
+      trial = new Trial(tenant, plan, {expected})
+      await trial.run()
+    } catch (error) {
+      failures.push(
+        error instanceof CalmFailure ? error.message : `The harness failed: ${(error as Error).stack}`,
+      )
+      if (error instanceof CalmFailure) trial = error.trial
+    }
     return {
-      ...{seed, plan, violations, fired: saboteur.fired, launches: launches.length},
+      ...{seed, plan, violations: [...failures, ...(trial?.violations ?? [])]},
+      fired: trial ? [...trial.saboteur.fired, ...trial.world.fired] : [],
+      launches: trial?.launches.length ?? 0,
       metRestart: restartMarks % 2 === 1 || restartMarks !== this.rig.restartMarks,
       ms: performance.now() - startedAt,
-      transcript: () =>
-        [
-          `Requests: ${JSON.stringify(saboteur.traffic)}`,
-          ...saboteur.log.toSorted(),
-          ...launches.map(({output}, at) => `\n--- Launch ${at + 1}\n${output}`),
-        ].join('\n'),
+      transcript: () => trial?.transcript() ?? '',
     }
   }
 }

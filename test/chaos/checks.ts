@@ -3,15 +3,23 @@ import {createPublicKey} from 'node:crypto'
 import {CLUSTER_FINALIZER, MACHINE_FINALIZER} from '../../src/model/capk.js'
 import type {AuditedRequest} from '../support/index.js'
 import {type Chronicle, type History, type Life, latest, revisionOf, tenantIn} from './history.js'
-import {BYSTANDER} from './tenant.js'
+import {BYSTANDER, STRANGER} from './tenant.js'
 
-const nameOf = (life: Life): string => latest(life).metadata.name
+export const nameOf = (life: Life): string => latest(life).metadata.name
 const titleOf = (life: Life) => `${latest(life).kind} ${nameOf(life)}`
 
-/** Every one that there has ever been. */
-function everOf({lives}: Chronicle, kind: string, matches: (name: string) => boolean = () => true): Life[] {
+/** Every one that there has ever been, but for bystanders and strangers. */
+export function everOf(
+  {lives}: Chronicle,
+  kind: string,
+  matches: (name: string) => boolean = () => true,
+): Life[] {
   return [...lives.values()].filter(
-    (life) => latest(life).kind === kind && !nameOf(life).includes(BYSTANDER) && matches(nameOf(life)),
+    (life) =>
+      latest(life).kind === kind &&
+      !life.versions[0].metadata.labels?.[STRANGER] &&
+      !nameOf(life).includes(BYSTANDER) &&
+      matches(nameOf(life)),
   )
 }
 
@@ -109,6 +117,21 @@ export function staysInBounds(tenant: string, history: History, writes: (Audited
     // The audit log names no object for a creation that was cut short.
     if (isKnown && verb !== 'deletecollection' && (isOwn || (!name && !namespace))) return []
     return [`It sent ${verb} ${resource} ${namespace ?? ''}/${name ?? ''} to the ${role} cluster`]
+  })
+}
+
+/** The longest drain and a margin. A skewed clock is off by far more. */
+const TIME_SLACK_MS = 900_000
+
+export function timesAreTheServers(stored: readonly Life[]): string[] {
+  return stored.flatMap((life) => {
+    const born = Date.parse(latest(life).metadata.creationTimestamp)
+    const wrong = JSON.stringify(life.versions)
+      .match(/\d{4}-\d\d-\d\dT[\d:.]+Z/g)
+      ?.find(
+        (time) => Date.parse(time) < born - TIME_SLACK_MS || Date.parse(time) > Date.now() + TIME_SLACK_MS,
+      )
+    return wrong ? [`${titleOf(life)} was given the time ${wrong}`] : []
   })
 }
 

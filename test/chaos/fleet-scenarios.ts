@@ -1,8 +1,9 @@
 // The life of one cluster: its machines and a pool.
 import {CLUSTER_LABEL, UNINITIALIZED_TAINT} from '../../src/model/cluster-api.js'
 import {clusterManifests, evict} from '../support/index.js'
-import type {Plan} from './plan.js'
-import {HURRY} from './product.js'
+import {CORDONED_BY_USER} from './disruption-checks.js'
+import {MACHINES, type Plan} from './plan.js'
+import {hurry} from './product.js'
 import {patiently} from './rig.js'
 import {BYSTANDER, type Tenant} from './tenant.js'
 
@@ -18,6 +19,8 @@ export interface Scenario {
   prepare?(): Promise<unknown>
   args(plan: Plan): string[]
   steps: Step[]
+  /** Its `--max-disruptions`. */
+  cap?: number
   /** Exit 0 means that nothing is left to do, since nobody else has a part in it. */
   isSelfContained?: boolean
 }
@@ -27,6 +30,13 @@ export const core = (kind: string, name: string, rest: any = {}) => ({
   kind,
   ...rest,
   metadata: {name, ...rest.metadata},
+})
+
+export const haltedVm = (metadata: object) => ({
+  apiVersion: 'kubevirt.io/v1',
+  kind: 'VirtualMachine',
+  metadata,
+  spec: {runStrategy: 'Halted', template: {spec: {domain: {devices: {}}}}},
 })
 
 const pod = (name: string, nodeName: string, metadata = {}) =>
@@ -42,7 +52,7 @@ export async function addCluster(tenant: Tenant, name: string) {
   const isCentral = tenant.design === 'central'
   const objects: any[] = clusterManifests({
     name,
-    workers: Number(isCentral),
+    ...MACHINES[tenant.design],
     pooled: 1,
     central: true,
     persistent: isCentral,
@@ -80,12 +90,7 @@ async function addBystanders(tenant: Tenant) {
       metadata: {labels, annotations: lastApplied},
       stringData: {userdata: tenant.plant()},
     }),
-    {
-      apiVersion: 'kubevirt.io/v1',
-      kind: 'VirtualMachine',
-      metadata: {name, labels},
-      spec: {runStrategy: 'Halted', template: {spec: {domain: {devices: {}}}}},
-    },
+    haltedVm({name, labels}),
   )
   await tenant.put(
     'workload',
@@ -94,9 +99,10 @@ async function addBystanders(tenant: Tenant) {
   )
 }
 
-function reconciling({id, kubeconfig}: Tenant): Scenario['args'] {
-  return ({mode, tunnels}) => [
-    ...['reconcile', `cluster/${id}`, '--kubeconfig', kubeconfig, '--allow-disruption', ...HURRY],
+function reconciling({id, kubeconfig}: Tenant, cap?: number): Scenario['args'] {
+  return ({mode, tunnels, polls}) => [
+    ...['reconcile', `cluster/${id}`, '--kubeconfig', kubeconfig, '--allow-disruption', ...hurry(polls)],
+    ...(cap ? ['--max-disruptions', `${cap}`] : []),
     ...(mode === 'once' ? [] : [`--${mode}`]),
     ...(tunnels ? ['--route', 'tunnel'] : []),
   ]
@@ -106,7 +112,7 @@ function isUp({chronicle, design}: Tenant, pooled = 1): boolean {
   const machines = chronicle.objects('Machine')
   const [pool] = chronicle.objects('MachinePool')
   return (
-    machines.length === (design === 'central' ? 2 : 1) &&
+    machines.length === MACHINES[design].controlPlanes + MACHINES[design].workers &&
     machines.every(({status}) => status?.phase === 'Running') &&
     chronicle.objects('KubevirtMachine').every(({status}) => status?.ready && status.nodeupdated) &&
     pool?.status?.nodeRefs?.length === pooled &&
@@ -125,25 +131,37 @@ export function creation(tenant: Tenant): Scenario {
   }
 }
 
+/** Every VM must leave at once. Where there is a worker, a user has cordoned its Node, and there is a cap. */
 export function eviction(tenant: Tenant): Scenario {
   const {chronicle, rig} = tenant
-  const victim = (kind: string) => chronicle.objects(kind, tenant.design === 'central' ? '-md-' : '-cp-')[0]
-  const {name, namespace, uid} = victim('VirtualMachineInstance').metadata
+  const instances = (part?: string) =>
+    chronicle.objects('VirtualMachineInstance', part).map(({metadata}) => metadata)
+  const victims = [...instances('-cp-'), ...instances('-md-')]
+  const workers = chronicle.objects('Node', '-md-')
+  const cap = workers.length > 0 ? 1 : undefined
   const daemonSet = {apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: 'agent', controller: true}
-  const isBack = () => ![uid, undefined].includes(victim('VirtualMachineInstance')?.metadata.uid)
+  const areBack = () => victims.every(({name, uid}) => instances(name).some((now) => now.uid !== uid))
+  const areOpen = () => chronicle.objects('Node', '-cp-').every(({spec}) => !spec.unschedulable)
   return {
-    prepare: () =>
-      tenant.put(
+    async prepare() {
+      const cordon = {metadata: {labels: {[CORDONED_BY_USER]: 'true'}}, spec: {unschedulable: true}}
+      for (const node of workers) await tenant.patch('workload', node, cordon)
+      await tenant.put(
         'workload',
-        pod('web', name),
-        pod('db', name),
-        pod(`${BYSTANDER}-daemon`, name, {ownerReferences: [daemonSet]}),
-      ),
-    args: reconciling(tenant),
+        ...victims.flatMap(({name}, at) => [
+          pod(`web-${at}`, name),
+          pod(`db-${at}`, name),
+          pod(`${BYSTANDER}-daemon-${at}`, name, {ownerReferences: [daemonSet]}),
+        ]),
+      )
+    },
+    args: reconciling(tenant, cap),
+    cap,
     steps: [
       {
-        change: () => patiently(() => evict(rig.fleet[tenant.host].client, {namespace, name})),
-        isDone: () => isBack() && isUp(tenant) && !victim('Node').spec.unschedulable,
+        change: () =>
+          Promise.all(victims.map((vm) => patiently(() => evict(rig.fleet[tenant.host].client, vm)))),
+        isDone: () => areBack() && isUp(tenant) && areOpen(),
       },
     ],
   }

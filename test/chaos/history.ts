@@ -107,7 +107,9 @@ export class History {
     const answers = kinds.map(async ({role, resource}) => {
       const {items} = await this.fleet[role].client.list(resource, {namespace: tenant, metadataOnly: true})
       const live = items.filter(({metadata}) => tenantIn(metadata) === tenant)
-      const held = chronicle.all(resource.kind).filter((life) => life.role === role)
+      const held = chronicle
+        .all(resource.kind)
+        .filter((life) => life.role === role && (latest(life).metadata.namespace ?? tenant) === tenant)
       return `${live.map(revisionOf).sort()}` === `${held.map(latest).map(revisionOf).sort()}`
     })
     return (await Promise.all(answers)).every(Boolean)

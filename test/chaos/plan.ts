@@ -1,12 +1,17 @@
-// What a seed means: a scenario, a way to run the product, and the faults that it meets.
+// What a seed means: a scenario, a way to run the product, and the faults and changes that it meets.
 import {Dice} from './dice.js'
 
 /** In the order in which one tenant goes through them. */
 export const SCENARIOS = ['creation', 'eviction', 'pool', 'deletion', 'upgrade'] as const
 export type ScenarioName = (typeof SCENARIOS)[number]
 
-/** `external` has one machine. `central` has a worker too, boots from volumes, and has a CRD in its release. */
-export type Design = 'external' | 'central'
+/** `central` has its VMs on the management cluster, boots from volumes, and has a CRD in its release. */
+export const MACHINES = {
+  external: {controlPlanes: 1, workers: 0},
+  central: {controlPlanes: 1, workers: 1},
+  replicated: {controlPlanes: 3, workers: 0},
+} as const
+export type Design = keyof typeof MACHINES
 
 /** `write` can store something. Dry runs and access reviews count as `read`. */
 export type RequestClass = 'read' | 'write' | 'watch' | 'tunnel'
@@ -52,6 +57,35 @@ export interface Fault {
   ms: number
 }
 
+const STRANGERS = ['stranger-service', 'stranger-user-data', 'stranger-vm'] as const
+const ANY_TIME = ['rotated-secrets', 'dead-webhook', 'rival'] as const
+export const CHANGE_KINDS = [
+  ...STRANGERS,
+  ...ANY_TIME,
+  'other-namespace',
+  'crd-upgrade',
+  'clock-jump',
+  'slow-boot',
+] as const
+export type ChangeKind = (typeof CHANGE_KINDS)[number]
+
+/** The changes that a seed draws one of. The others come with a trait of the seed. */
+const CHANGES: Record<ScenarioName, readonly ChangeKind[]> = {
+  creation: [...STRANGERS, ...ANY_TIME],
+  eviction: [...ANY_TIME, 'other-namespace'],
+  pool: [...ANY_TIME, 'other-namespace'],
+  deletion: [...STRANGERS, ...ANY_TIME, 'other-namespace'],
+  upgrade: ['dead-webhook'],
+}
+
+export interface Change {
+  kind: ChangeKind
+  /** It comes just before the write with this number. */
+  at: number
+  /** How long it stays once the product has met it, where it ends at all. */
+  ms: number
+}
+
 export interface Plan {
   scenario: ScenarioName
   mode: 'once' | 'wait' | 'watch'
@@ -62,7 +96,10 @@ export interface Plan {
   /** A `--watch` run is under way before the change is made. */
   startsFirst: boolean
   format: 'table' | 'json' | 'yaml'
+  /** Without it, only a watch or a timer of the product's own brings the next pass. */
+  polls: boolean
   faults: Fault[]
+  changes: Change[]
 }
 
 /** About how many requests of each class a run without faults sends. */
@@ -76,11 +113,37 @@ const TRAFFIC: Record<ScenarioName, Record<RequestClass, number>> = {
 
 /** Five seeds in a row share a tenant, each taking it on from where the last one left it. */
 export const tenantOf = (seed: number) => Math.floor((seed - 1) / SCENARIOS.length)
-export const designOf = (tenant: number): Design => (tenant % 6 === 1 ? 'central' : 'external')
+export const designOf = (tenant: number): Design =>
+  (({1: 'central', 3: 'replicated'}) as const)[tenant % 8] ?? 'external'
 
 export function calmPlan(scenario: ScenarioName): Plan {
-  const manner = {isProcess: false, tunnels: false, startsFirst: false, format: 'table'} as const
-  return {...manner, scenario, mode: scenario === 'upgrade' ? 'once' : 'watch', faults: []}
+  const manner = {isProcess: false, tunnels: false, startsFirst: false, format: 'table', polls: true} as const
+  return {...manner, scenario, mode: scenario === 'upgrade' ? 'once' : 'watch', faults: [], changes: []}
+}
+
+/** All tenants share the CRDs, so such a seed runs alone. Its period keeps it to creations, which need no prelude. */
+export const upgradesCrds = (seed: number) => seed % 125 === 11
+
+function changesOf(seed: number, scenario: ScenarioName, isProcess: boolean): Change[] {
+  const dice = new Dice(`changes ${seed}`)
+  const design = designOf(tenantOf(seed))
+  const change = (kind: ChangeKind, share = 0.7): Change => ({
+    kind,
+    at: dice.between(1, Math.floor(TRAFFIC[scenario].write * share)),
+    ms: dice.between(100, 1000),
+  })
+  const drawn = dice.pick(
+    CHANGES[scenario].filter((kind) => kind !== 'other-namespace' || design !== 'central'),
+  )
+  return [
+    // A stranger has to come before the name is taken.
+    ...(dice.oneIn(scenario === 'upgrade' ? 4 : 2)
+      ? [change(drawn, drawn.startsWith('stranger') ? 0.2 : 0.7)]
+      : []),
+    ...(upgradesCrds(seed) ? [change('crd-upgrade')] : []),
+    ...(isProcess ? [change('clock-jump', 0.3)] : []),
+    ...(scenario === 'eviction' && design !== 'external' ? [{...change('slow-boot'), at: 1}] : []),
+  ]
 }
 
 export function planOf(seed: number): Plan {
@@ -117,13 +180,22 @@ export function planOf(seed: number): Plan {
     tunnels: dice.oneIn(5) && scenario !== 'upgrade',
     startsFirst: mode === 'watch' && dice.oneIn(2),
     format: dice.pick(['table', 'json', 'yaml']),
+    polls: mode === 'once' || !dice.oneIn(3),
+    changes: changesOf(seed, scenario, isProcess),
   }
 }
 
-export function planText({scenario, mode, isProcess, tunnels, faults}: Plan): string {
-  const manner = [scenario, mode, isProcess ? 'real process' : 'in-process', ...(tunnels ? ['tunnel'] : [])]
+export function planText({scenario, mode, isProcess, tunnels, polls, faults, changes}: Plan): string {
+  const manner = [
+    scenario,
+    mode,
+    isProcess ? 'real process' : 'in-process',
+    ...(tunnels ? ['tunnel'] : []),
+    ...(polls ? [] : ['no poll']),
+  ]
   const strikes = faults.map(
     ({kind, on, at, times}) => `${kind} at ${on} ${at}${times > 1 ? ` ×${times}` : ''}`,
   )
-  return `${manner.join(', ')}: ${strikes.join(', ') || 'no faults'}`
+  const turns = changes.map(({kind, at}) => `${kind} at write ${at}`)
+  return `${manner.join(', ')}: ${[...strikes, ...turns].join(', ') || 'no faults'}`
 }

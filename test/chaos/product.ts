@@ -11,7 +11,13 @@ import {trace} from '../../src/services/trace.js'
 import {ROOT, startCapk} from '../support/index.js'
 
 export const REQUEST_TIMEOUT_MS = 4000
-export const HURRY = ['--request-timeout', `${REQUEST_TIMEOUT_MS}ms`, '--sync-period', '3s']
+/** Without the poll, a wake-up that is missed stays missed. */
+export const hurry = (polls = true) => [
+  '--request-timeout',
+  `${REQUEST_TIMEOUT_MS}ms`,
+  '--sync-period',
+  polls ? '3s' : '1h',
+]
 /** A silent connection is given up in 8 s rather than 45. */
 export const HURRIED_ENV = {HTTP2_READ_IDLE_TIMEOUT_SECONDS: '4', HTTP2_PING_TIMEOUT_SECONDS: '4'}
 
@@ -24,8 +30,12 @@ export interface Launch {
   kill?(): void
 }
 
-export function launchProcess(args: string[]): Launch {
-  const running = startCapk(args, {env: HURRIED_ENV})
+const SKEWED_CLOCK = new URL('skewed-clock.mjs', import.meta.url)
+
+export function launchProcess(args: string[], skewFile: string): Launch {
+  const running = startCapk(args, {
+    env: {...HURRIED_ENV, NODE_OPTIONS: `--import=${SKEWED_CLOCK}`, CLOCK_SKEW_FILE: skewFile},
+  })
   return {
     get output() {
       return `${running.stdout}\n${running.stderr}`

@@ -19,7 +19,10 @@ export interface Exchange {
   class: RequestClass
   method: string
   path: string
+  body: string
   token: string | undefined
+  /** By `performance.now()`. */
+  arrivedAt: number
   proxy: ApiProxy
   /** To the server and back, as if there were no proxy. */
   pass(): Promise<void>
@@ -86,12 +89,13 @@ const ignore = () => {}
 export class ApiProxy {
   network!: Awaited<ReturnType<typeof startFaultProxy>>
   private readonly server: http2.Http2SecureServer
-  private readonly watches = new Set<{from: Duplex; expire(): void}>()
+  private readonly watches = new Set<{from: Duplex; path: string; expire(): void}>()
   private readonly sockets = new Set<Duplex>()
   private session?: ClientHttp2Session
 
   private constructor(
     readonly role: string,
+    private readonly namespace: string,
     private readonly access: Access,
     serving: KeyPair,
     private readonly handle: (exchange: Exchange) => void,
@@ -103,8 +107,14 @@ export class ApiProxy {
       .on('upgrade', (request, socket) => this.onUpgrade(request, socket))
   }
 
-  static async start(role: string, access: Access, serving: KeyPair, handle: (exchange: Exchange) => void) {
-    const proxy = new ApiProxy(role, access, serving, handle)
+  static async start(
+    role: string,
+    namespace: string,
+    access: Access,
+    serving: KeyPair,
+    handle: (exchange: Exchange) => void,
+  ) {
+    const proxy = new ApiProxy(role, namespace, access, serving, handle)
     proxy.network = await startFaultProxy(await listen(proxy.server))
     return proxy
   }
@@ -114,9 +124,9 @@ export class ApiProxy {
     return `https://localhost:${this.network.port}`
   }
 
-  /** Holds back the events of every open watch. Gives the way to let them through, or nothing without a watch. */
-  holdWatches(): (() => void) | undefined {
-    const held = [...this.watches].map(({from}) => from.pause())
+  /** Holds back the events of the open watches. Gives the way to let them through, or nothing without a watch. */
+  holdWatches(paths = /^/): (() => void) | undefined {
+    const held = [...this.watches].filter(({path}) => paths.test(path)).map(({from}) => from.pause())
     return held.length > 0 ? () => held.map((from) => from.resume()) : undefined
   }
 
@@ -143,6 +153,11 @@ export class ApiProxy {
     const {server, ca, credentials} = this.access
     if (!this.session || this.session.closed || this.session.destroyed)
       this.session = http2.connect(server, {ca, ...credentials}).on('error', ignore)
+    // A Lease counts in whichever namespace it is, and one seed's rival is not to stop the others.
+    headers[':path'] = headers[':path']?.replace(
+      /(?<=^\/apis\/coordination\.k8s\.io\/v1)(?=\/leases)/,
+      `/namespaces/${this.namespace}`,
+    )
     const stream = this.session.request(headers, {endStream: body.length === 0}).on('error', ignore)
     if (body.length > 0) stream.end(body)
     return stream
@@ -167,9 +182,10 @@ export class ApiProxy {
     }
     this.handle({
       ...{class: kind, method, path, proxy: this, send, answer},
+      ...{body: body.toString(), arrivedAt: performance.now()},
       token: headers.authorization?.replace('Bearer ', ''),
       pass: async () =>
-        kind === 'watch' ? this.relayWatch(this.open(headers, body), stream) : answer(await send()),
+        kind === 'watch' ? this.relayWatch(this.open(headers, body), stream, path) : answer(await send()),
       begin: (reply) =>
         new Promise((resolve) => {
           if (isOpen(stream)) stream.respond(reply.headers)
@@ -181,10 +197,11 @@ export class ApiProxy {
     })
   }
 
-  private relayWatch(from: http2.ClientHttp2Stream, to: ServerHttp2Stream) {
+  private relayWatch(from: http2.ClientHttp2Stream, to: ServerHttp2Stream, path: string) {
     let isBetweenEvents = true
     const watch = {
       from,
+      path,
       expire: () => isOpen(to) && to.end(isBetweenEvents ? EXPIRY_EVENT : undefined),
     }
     const release = () => {
@@ -217,6 +234,7 @@ export class ApiProxy {
     socket.on('error', ignore)
     this.handle({
       ...{class: 'tunnel', method: 'GET', path, proxy: this, send: unsupported, begin: unsupported},
+      ...{body: '', arrivedAt: performance.now()},
       token: authorization?.replace('Bearer ', ''),
       pass: async () => {
         if (socket.destroyed) return

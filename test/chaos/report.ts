@@ -4,7 +4,7 @@ import {join} from 'node:path'
 import {formatDuration} from '../../src/model/duration.js'
 import {counted} from '../../src/model/text.js'
 import type {SeedResult} from './campaign.js'
-import {FAULT_KINDS, planText, SCENARIOS} from './plan.js'
+import {CHANGE_KINDS, FAULT_KINDS, planText, SCENARIOS} from './plan.js'
 
 const MOST_SHOWN = 8
 
@@ -56,12 +56,18 @@ export class Report {
     const traits = results.flatMap(({plan, metRestart}) => [
       ...[plan.scenario, plan.mode],
       ...(plan.isProcess ? ['real process'] : []),
+      ...(plan.polls ? [] : ['no poll']),
       ...(metRestart ? ['met a restart'] : []),
     ])
     const fired = results.flatMap((result) => result.fired)
     const lines = [
-      ...tally('Seeds', [...SCENARIOS, 'once', 'wait', 'watch', 'real process', 'met a restart'], traits),
-      ...tally(`Faults that fired: ${fired.length}`, FAULT_KINDS, fired),
+      ...tally(
+        'Seeds',
+        [...SCENARIOS, 'once', 'wait', 'watch', 'real process', 'no poll', 'met a restart'],
+        traits,
+      ),
+      ...tally('Faults that fired', FAULT_KINDS, fired),
+      ...tally('Changes that were made', CHANGE_KINDS, fired),
       `\n${results.length - failed.length} of ${counted(results.length, 'seed')} passed, in ${formatDuration(ms)}.`,
       ...failed.map(replay),
     ]

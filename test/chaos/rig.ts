@@ -1,11 +1,13 @@
 import {writeFileSync} from 'node:fs'
+import {createServer} from 'node:net'
 import {tmpdir} from 'node:os'
 import {join} from 'node:path'
 import {setTimeout as sleep} from 'node:timers/promises'
 import {childController} from '../../src/kube/abort.js'
 import {isApiError} from '../../src/kube/errors.js'
+import {simulatedPoolCrd} from '../../src/sandbox/crds/capk.js'
 import {scratchFolder} from '../../src/sandbox/servers/scratch-folder.js'
-import {startFleet} from '../support/index.js'
+import {crdsOf, listen, startFleet} from '../support/index.js'
 import {History, type Role} from './history.js'
 
 /** Only the product's writes, without bodies: the log is read after every seed. */
@@ -30,6 +32,35 @@ export async function patiently<T>(work: () => Promise<T>): Promise<T> {
   }
 }
 
+/** In a namespace with this label, a webhook that is down stands before each of the product's creations and updates. */
+export const DEAD_WEBHOOK_LABEL = 'dead-webhook'
+
+const deadWebhook = (port: number) => ({
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind: 'ValidatingWebhookConfiguration',
+  metadata: {name: 'dead'},
+  webhooks: [
+    {
+      name: 'dead.example.test',
+      clientConfig: {url: `https://127.0.0.1:${port}`},
+      rules: [
+        {
+          apiGroups: ['*'],
+          apiVersions: ['*'],
+          resources: ['*'],
+          operations: ['CREATE', 'UPDATE'],
+          scope: 'Namespaced',
+        },
+      ],
+      namespaceSelector: {matchLabels: {[DEAD_WEBHOOK_LABEL]: 'true'}},
+      // A tenant's account has the name of its namespace.
+      matchConditions: [{name: 'product', expression: 'request.userInfo.username == request.namespace'}],
+      sideEffects: 'None',
+      admissionReviewVersions: ['v1'],
+    },
+  ],
+})
+
 /** The servers and simulators that all seeds share. */
 export async function startRig() {
   const scratch = scratchFolder(tmpdir())
@@ -39,6 +70,8 @@ export async function startRig() {
     infra: 'both',
     flags: [`--audit-policy-file=${policy}`, '--enable-priority-and-fairness=false'],
   })
+  const hangingUp = createServer((socket) => socket.destroy())
+  await fleet.management.apply([simulatedPoolCrd(), deadWebhook(await listen(hangingUp))])
   const stopping = childController()
   let restarting: Promise<void> = Promise.resolve()
   let tenants = 0
@@ -51,6 +84,8 @@ export async function startRig() {
     /** Goes up as a restart begins and as it ends, so it is odd during one. */
     restartMarks: 0,
     newTenantId: () => `t${String(++tenants).padStart(6, '0')}`,
+    /** The provider's CRDs, with the old status shape or the new. It changes them for every tenant. */
+    installProvider: (set: 'capk-old' | 'capk') => patiently(() => fleet.management.apply(crdsOf(set))),
     restart(role: Role) {
       restarting = restarting.then(async () => {
         // A lost reply would have this simulator make a second MachineSet, and it is not what is being tested.
@@ -65,6 +100,7 @@ export async function startRig() {
     async stop() {
       await restarting
       stopping.abort()
+      hangingUp.close()
       await fleet.stop()
       await scratch.remove()
     },

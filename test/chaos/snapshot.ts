@@ -14,6 +14,7 @@ const INCIDENTAL = new Set([
 const SUFFIX = '[bcdfghjklmnpqrstvwxz2456789]{5}'
 const CHANCE: [RegExp, string][] = [
   [/[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g, 'UID'],
+  [/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME'],
   [/t\d{6}/g, 'TENANT'],
   [new RegExp(`-cp-${SUFFIX}\\b`, 'g'), '-cp-*'],
   [new RegExp(`-md(-${SUFFIX}\\b)+`, 'g'), '-md-*'],
@@ -32,7 +33,7 @@ const evened = (text: string) => CHANCE.reduce((rest, [pattern, name]) => rest.r
 function flatten(value: any, path: string, fields: Map<string, string>) {
   if (typeof value !== 'object' || value === null) return void fields.set(path, evened(`${value}`))
   for (const [key, part] of Object.entries<any>(value)) {
-    const name = path.endsWith('.conditions') ? part.type : key
+    const name = path.endsWith('.conditions') ? part.type : evened(key)
     // A count of zero is left out until it has been something else.
     const isNoCount = part === 0 && key.endsWith('Replicas')
     if (!INCIDENTAL.has(key) && !isNoCount) flatten(part, `${path}.${name}`, fields)

@@ -4,7 +4,7 @@ import {until} from '../../src/sandbox/until.js'
 import {type Running, startCapk} from '../support/index.js'
 import {addCluster, addInfraSecret} from './fleet-scenarios.js'
 import {planOf} from './plan.js'
-import {HURRIED_ENV, HURRY} from './product.js'
+import {HURRIED_ENV, hurry} from './product.js'
 import type {Rig} from './rig.js'
 import {Saboteur} from './saboteur.js'
 import {Tenant} from './tenant.js'
@@ -59,7 +59,7 @@ export async function soak(rig: Rig, rounds: number, onSample: (sample: Sample) 
   const tenant = await Tenant.open(rig, 'external')
   const {chronicle, id, kubeconfig} = tenant
   await addInfraSecret(tenant)
-  const product = startCapk(['reconcile', '--watch', '--allow-disruption', ...HURRY], {
+  const product = startCapk(['reconcile', '--watch', '--allow-disruption', ...hurry()], {
     kubeconfig,
     env: {...HURRIED_ENV, NODE_OPTIONS: `--import=${PROBE}`},
   })

@@ -1,15 +1,18 @@
 import {randomBytes} from 'node:crypto'
-import {writeFileSync} from 'node:fs'
+import {renameSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
+import {isApiError} from '../../src/kube/errors.js'
 import {API_SERVER_PORT} from '../../src/model/capk.js'
 import {apply, namespace, resourceOf} from '../../src/sandbox/apply.js'
 import {Chronicle, latest, ROLES, type Role} from './history.js'
 import type {Design} from './plan.js'
-import {ApiProxy, type Exchange} from './proxy.js'
+import {ApiProxy, type Exchange, refusal} from './proxy.js'
 import {patiently, type Rig} from './rig.js'
 
 /** In the name of every object that the product must leave alone. */
 export const BYSTANDER = 'bystander'
+/** The label of an object that has one of the product's names, and is not the product's. */
+export const STRANGER = 'stranger'
 
 /** A namespace on each cluster, an account, and proxies that no other seed shares. */
 export class Tenant {
@@ -21,6 +24,8 @@ export class Tenant {
   readonly proxies = {} as Record<Role, ApiProxy>
   /** Texts that only Secrets and kubeconfigs hold. */
   readonly markers: string[] = []
+  /** Tokens that the proxies no longer accept. */
+  readonly revoked = new Set<string | undefined>()
   /** Gets the product's requests. */
   handle = (exchange: Exchange): unknown => exchange.pass()
   /** Files for the management cluster. The trace's requests meet network faults only. */
@@ -37,13 +42,15 @@ export class Tenant {
   static async open(rig: Rig, design: Design) {
     const tenant = new Tenant(rig, design, rig.newTenantId())
     const traceToken = tenant.plant()
-    const handle = (exchange: Exchange) =>
-      exchange.token === traceToken ? exchange.pass() : tenant.handle(exchange)
+    const handle = (exchange: Exchange) => {
+      if (tenant.revoked.has(exchange.token)) return exchange.answer(refusal(401, exchange.method))
+      return exchange.token === traceToken ? exchange.pass() : tenant.handle(exchange)
+    }
     rig.history.chronicles.set(tenant.id, tenant.chronicle)
     const access = await rig.fleet.management.server.access(tenant.id)
     for (const role of ROLES) {
       const server = rig.fleet[role].url
-      tenant.proxies[role] = await ApiProxy.start(role, {...access, server}, rig.serving, handle)
+      tenant.proxies[role] = await ApiProxy.start(role, tenant.id, {...access, server}, rig.serving, handle)
       await tenant.put(role, namespace(tenant.id))
     }
     tenant.kubeconfig = tenant.save('kubeconfig', tenant.kubeconfigText('management'))
@@ -63,14 +70,14 @@ export class Tenant {
     return marker
   }
 
-  kubeconfigText(role: Role, token = this.plant()): string {
+  kubeconfigText(role: Role, token = this.plant(), namespace = this.id): string {
     const cluster = {
       server: this.proxies[role].url,
       'certificate-authority-data': btoa(this.rig.fleet.authority.cert),
     }
     return JSON.stringify({
       'current-context': role,
-      contexts: [{name: role, context: {cluster: role, user: role, namespace: this.id}}],
+      contexts: [{name: role, context: {cluster: role, user: role, namespace}}],
       clusters: [{name: role, cluster}],
       users: [{name: role, user: {token}}],
     })
@@ -83,6 +90,12 @@ export class Tenant {
   save(name: string, content: string): string {
     writeFileSync(this.pathOf(name), content, {mode: 0o600})
     return this.pathOf(name)
+  }
+
+  /** Sets the wall clock of the product's real processes, running ones included. Gives the file that they read it from. */
+  skewClock(ms: number): string {
+    renameSync(this.save('next-skew', `${ms}`), this.pathOf('skew'))
+    return this.pathOf('skew')
   }
 
   /** Applies objects in order, past the proxy. Those that take a namespace get the tenant's. */
@@ -99,9 +112,14 @@ export class Tenant {
     return stored
   }
 
+  /** An object that has gone meanwhile is left so. */
   async patch(role: Role, object: any, patch: any) {
     const {client} = this.rig.fleet[role]
-    await patiently(async () => client.patch(await resourceOf(client, object), object.metadata, patch))
+    await patiently(async () =>
+      client.patch(await resourceOf(client, object), object.metadata, patch).catch((error) => {
+        if (!isApiError(error, 'not-found')) throw error
+      }),
+    )
   }
 
   async remove(role: Role, object: any) {

@@ -2,6 +2,7 @@
 import {existsSync, readFileSync} from 'node:fs'
 import {setTimeout as sleep} from 'node:timers/promises'
 import * as checks from './checks.js'
+import {keepsCap, keepsQuorum} from './disruption-checks.js'
 import {creation, deletion, eviction, pool, type Scenario} from './fleet-scenarios.js'
 import {latest, ROLES, type Role} from './history.js'
 import type {Plan} from './plan.js'
@@ -11,6 +12,7 @@ import {Saboteur} from './saboteur.js'
 import {differences, type Snapshot, snapshotOf} from './snapshot.js'
 import type {Tenant} from './tenant.js'
 import {upgrade} from './upgrade-scenario.js'
+import {World} from './world.js'
 
 const SCENARIOS = {creation, eviction, pool, deletion, upgrade}
 const TRACED = ['secrets', 'events']
@@ -30,6 +32,8 @@ export class Trial {
   readonly violations: string[] = []
   readonly launches: Launch[] = []
   readonly saboteur: Saboteur
+  readonly world: World
+  private readonly skewFile: string
   private readonly scenario: Scenario
   private readonly marks: {offset: number}[]
   private running?: Launch
@@ -43,6 +47,8 @@ export class Trial {
   ) {
     this.scenario = SCENARIOS[plan.scenario](tenant)
     this.marks = ROLES.map((role) => tenant.rig.fleet[role].mark())
+    this.world = new World(tenant, plan.changes)
+    this.skewFile = tenant.skewClock(0)
     this.saboteur = new Saboteur(plan.faults, {
       restart: (role) => tenant.rig.restart(role as Role),
       kill: async () => {
@@ -53,16 +59,17 @@ export class Trial {
   }
 
   async run(): Promise<this> {
-    const {tenant, scenario, saboteur} = this
+    const {tenant, scenario, saboteur, world} = this
     await scenario.prepare?.()
     const expected = await this.options.expected
     const recording = tenant.pathOf(`${this.plan.scenario}.trace`)
     const trace = await this.startTrace(recording)
-    tenant.handle = (exchange) => saboteur.take(exchange)
+    tenant.handle = (exchange) => world.take(exchange, () => saboteur.take(exchange))
     try {
       await this.drive(expected)
     } finally {
       await this.stopProduct()
+      await world.finish()
       await saboteur.finish()
       tenant.handle = (exchange) => exchange.pass()
     }
@@ -75,11 +82,15 @@ export class Trial {
     const output = this.launches.map((launch) => launch.output).join('\n')
     const stored = [...chronicle.lives.values()].filter((life) => latest(life).kind.startsWith('Kubevirt'))
     this.violations.push(
+      ...world.violations,
       ...(expected ? differences(expected, snapshotOf(chronicle)) : []),
       ...checks.oneVmPerMachine(chronicle),
       ...checks.oneKeyPairPerCluster(chronicle),
       ...checks.finalizersGoLast(chronicle),
       ...checks.drainComesFirst(chronicle),
+      ...keepsQuorum(chronicle),
+      ...keepsCap(chronicle, scenario.cap),
+      ...checks.timesAreTheServers(stored),
       ...checks.staysInBounds(id, rig.history, writes),
       ...checks.keepsSecrets(checks.secretsOf(chronicle, markers), {
         'the output': output,
@@ -90,6 +101,15 @@ export class Trial {
       ...checks.hasNoBug(`${output}\n${trace.output}`),
     )
     return this
+  }
+
+  transcript(): string {
+    const {saboteur, world, launches} = this
+    return [
+      `Requests: ${JSON.stringify(saboteur.traffic)}`,
+      ...[...saboteur.log, ...world.log].toSorted(),
+      ...launches.map(({output}, at) => `\n--- Launch ${at + 1}\n${output}`),
+    ].join('\n')
   }
 
   /** Resolves once a Secret is on record, so that an empty recording cannot pass for a clean one. */
@@ -110,7 +130,9 @@ export class Trial {
     for (const step of steps) {
       const isJudged = expected && step === steps.at(-1)
       const isThere = () =>
-        step.isDone() && (!isJudged || differences(expected, snapshotOf(this.tenant.chronicle)).length === 0)
+        step.isDone() &&
+        (!isJudged ||
+          (this.world.close() && differences(expected, snapshotOf(this.tenant.chronicle)).length === 0))
       await step.change()
       const isOnItsWord = isSelfContained && this.plan.mode !== 'watch'
       if (!(await this.keepRunning('its goal', isOnItsWord ? () => this.lastExit === 0 : isThere))) return
@@ -144,7 +166,7 @@ export class Trial {
 
   private launch(plan = this.plan): Launch {
     const args = [...this.scenario.args(plan), '-v', '-o', plan.format]
-    const launch = (plan.isProcess ? launchProcess : launchInProcess)(args)
+    const launch = plan.isProcess ? launchProcess(args, this.skewFile) : launchInProcess(args)
     this.launches.push(launch)
     this.running = launch
     void launch.ended.then((exit) => {

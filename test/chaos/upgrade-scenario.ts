@@ -12,7 +12,7 @@ import {
   secret,
 } from '../integration/apply/manifests.js'
 import {core, type Scenario} from './fleet-scenarios.js'
-import {HURRY, launchInProcess} from './product.js'
+import {hurry, launchInProcess} from './product.js'
 import {patiently} from './rig.js'
 import {BYSTANDER, type Tenant} from './tenant.js'
 
@@ -77,7 +77,7 @@ export function upgrade(tenant: Tenant): Scenario {
         if ((await install.ended) !== 0) throw new Error(install.output)
       })
     },
-    args: ({mode}) => [...common, ...HURRY, ...(mode === 'watch' ? ['--watch'] : [])],
+    args: ({mode, polls}) => [...common, ...hurry(polls), ...(mode === 'watch' ? ['--watch'] : [])],
     steps: [
       {
         change: async () => publish(after),
