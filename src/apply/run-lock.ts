@@ -103,6 +103,8 @@ export class RunLock {
 
   /** Ends a run that did not get to its release. Whoever has taken over learns where it may have left members. */
   async abandon(): Promise<void> {
+    // A release that was cut short may have been stored, and then nobody has taken over.
+    const mayBeLost = this.isLost || (this.renewedAt > 0 && !this.held.signal.aborted)
     this.held.abort()
     const {contents, inventory} = this
     if (!contents) return
@@ -112,7 +114,7 @@ export class RunLock {
         await inventory.reread(signal)
         const places = [...inventory.places, ...contents.places]
         if (this.isOurs()) await inventory.write(inventory, null, signal)
-        else if (this.renewedAt > 0)
+        else if (mayBeLost)
           await inventory.write({places, formerIds: inventory.formerIds}, inventory.run, signal)
         return
       } catch (error) {
