@@ -22,6 +22,9 @@ export function parseWarnings(header: string): string[] {
 
 /** A tenant's server can word each warning anew. */
 const MOST_WARNINGS = 1000
+/** Upstream's controller knows its finalizers by these names, so nobody can follow the advice. */
+const ABOUT_OUR_FINALIZERS =
+  /^metadata\.finalizers: "kubevirt(machine|cluster)\.infrastructure\.cluster\.x-k8s\.io": prefer a domain-qualified/
 
 /** Shows each warning once, although a server sends it again with every reply. */
 export class WarningLog {
@@ -30,7 +33,7 @@ export class WarningLog {
   constructor(private readonly show: (line: string) => void) {}
 
   add(text: string): void {
-    if (this.shown.has(text) || this.shown.size > MOST_WARNINGS) return
+    if (this.shown.has(text) || this.shown.size > MOST_WARNINGS || ABOUT_OUR_FINALIZERS.test(text)) return
     this.shown.add(text)
     this.show(
       this.shown.size > MOST_WARNINGS
