@@ -88,7 +88,7 @@ const CLUSTERS: readonly TopColumn<RowOf['clusters']>[] = [
   NAME,
   {
     title: 'PROBE',
-    cell: ({probe}) => probe?.status ?? 'probing',
+    cell: ({probe}) => probe?.status ?? NONE,
     tone: ({probe}) => (probe ? PROBE_TONES[probe.status] : 'dim'),
   },
   {

@@ -24,6 +24,8 @@ export async function runTop(props: AppProps, signal: AbortSignal): Promise<void
     process.kill(process.pid, 'SIGTSTP')
     stdin.setRawMode(true)
     stdout.write(ENTER)
+    // A resize in the meantime was told to the shell.
+    process.kill(process.pid, 'SIGWINCH')
   }
 
   for (const name of ENDING_SIGNALS) process.on(name, stop)

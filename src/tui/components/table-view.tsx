@@ -102,7 +102,7 @@ export function TableView(props: TableViewProps): ReactNode {
     <>
       <Bar left={summary} right={paint('dim', `${isReadOnly ? 'read-only · ' : ''}${order}`)} />
       <Lines lines={banners.map((line) => paint('bad', line))} />
-      {selected && <Table {...{columns, selected, list, width, now, paint, stalenessOf}} rows={shown} />}
+      {selected && <Table {...props} {...{columns, selected, now, stalenessOf}} rows={shown} />}
       <Lines fills="center" lines={selected ? [] : placeholderLines(props, height).slice(0, height + 1)} />
       <Lines lines={said ?? details} />
       {props.prompt || filterPrompt || <Hints {...props} hints={hints} />}

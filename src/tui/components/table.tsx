@@ -20,6 +20,7 @@ interface TableProps {
   readonly now: Date
   readonly paint: Paint
   stalenessOf(row: Row): unknown
+  onChange(change: Partial<ListState>): void
 }
 
 /** The selection's mark, the row's health, and whether it is stale. */
@@ -69,17 +70,9 @@ function fit(needs: ReadonlyMap<Column, number>, room: number, sorted: Column | 
 }
 
 /** The titles and the rows, in as many columns as fit. */
-export function Table({
-  columns,
-  rows,
-  selected,
-  list,
-  width,
-  now,
-  paint,
-  stalenessOf,
-}: TableProps): ReactNode {
-  const [pan, setPan] = useState(0)
+export function Table(props: TableProps): ReactNode {
+  const {columns, rows, selected, list, width, now, paint, stalenessOf, onChange} = props
+  const {pan = 0} = list
   // They only grow, so that columns hold still while rows scroll.
   const [needs] = useState(new Map<Column, number>())
   const titleOf = (column: Column): string =>
@@ -97,7 +90,7 @@ export function Table({
     )
   }
   const {widths, hasHidden} = fit(needs, width - GUTTER, list.column, pan)
-  useCommands({pan: (step) => (step < 0 || hasHidden) && setPan(Math.max(0, pan + step))})
+  useCommands({pan: (step) => (step < 0 || hasHidden) && onChange({pan: Math.max(0, pan + step)})})
 
   const cells = (textOf: (column: Column, longest?: number) => string) =>
     columns.flatMap((column) => {

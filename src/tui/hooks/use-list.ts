@@ -19,6 +19,8 @@ export interface ListState {
   readonly index: number
   /** The first row on screen. */
   readonly first: number
+  /** How many columns have been scrolled away. */
+  readonly pan?: number
 }
 
 export const NEW_LIST: ListState = {filter: '', index: 0, first: 0}

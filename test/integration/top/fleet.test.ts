@@ -168,7 +168,7 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     const terminal = await top('machines')
     expect(await terminal.waitFor('ErrorUnschedulable')).not.toContain('HOST')
     await terminal.after('l Right', /ADDRESS +HOST/)
-    await terminal.after('h Left', /PHASE +VM/)
+    await terminal.after('h Left', /CLUSTER +VM/)
     await terminal.resize(170, 30)
     const wide = await terminal.waitFor(/CLUSTER +PHASE +VM +ADDRESS +HOST +NODE +VERSION +AGE +WAITS FOR/)
     expect(wide.split('\n')[29]).toContain('q quit')
@@ -200,7 +200,7 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
 
   test('namespaces are chosen, completed, widened and refused', async () => {
     const terminal = await top('machines')
-    await terminal.after('n', /Namespace: .*capk-system/)
+    await terminal.after('n', /Namespace: ▏ cap/)
     const staging = await terminal.after('s t Tab Enter', machine.redControlPlane)
     expect(staging).toContain('staging @ ')
     expect(staging).not.toContain('blue')
