@@ -1,6 +1,6 @@
 import {Command} from '@oclif/core'
 import {childController} from '../../kube/abort.js'
-import {BadInput, Exit, type ExitCode, Failure, sentence} from '../../model/failure.js'
+import {BadInput, Exit, Failure, sentence} from '../../model/failure.js'
 import {Output} from '../../print/output.js'
 import {listenForBrokenOutput} from './broken-output.js'
 import {respell} from './kubectl-spelling.js'
@@ -20,6 +20,7 @@ export abstract class CapkCommand extends Command {
   protected readonly output = new Output(process)
   private readonly stopping = childController()
   private interruption?: number
+  private readonly signalListeners = new Map<string, () => void>()
 
   /** Aborts on Ctrl-C, on SIGTERM, and when the reader of our output has gone. */
   protected get signal(): AbortSignal {
@@ -32,7 +33,19 @@ export abstract class CapkCommand extends Command {
   /** An endless run that only prints sets this, and then exits 0 when its reader has had enough. */
   protected runsWhileRead = false
 
-  protected abstract execute(): Promise<ExitCode>
+  /** Gives an `ExitCode`, or the code of a program that it ran for the user. */
+  protected abstract execute(): Promise<number>
+
+  /** Takes `--` and all that follows off the command line, before any of it is parsed as ours. */
+  protected takeCommand(): string[] {
+    const at = this.argv.indexOf('--')
+    return at < 0 ? [] : this.argv.splice(at).slice(1)
+  }
+
+  /** For a command that passes signals on to a program. */
+  protected stopListeningForSignals(): void {
+    for (const [name, listener] of this.signalListeners) process.off(name, listener)
+  }
 
   async run(): Promise<void> {
     this.listenForStop()
@@ -55,7 +68,8 @@ export abstract class CapkCommand extends Command {
     }
     // Once only: a second Ctrl-C finds no listener and ends the process at once.
     for (const [name, exit] of Object.entries(SIGNAL_EXITS))
-      process.once(name, () => stop(this.runsUntilStopped ? Exit.ok : exit))
+      this.signalListeners.set(name, () => stop(this.runsUntilStopped ? Exit.ok : exit))
+    for (const [name, listener] of this.signalListeners) process.once(name, listener)
     listenForBrokenOutput({
       onClosed: () => stop(this.runsWhileRead ? Exit.ok : CLOSED_PIPE_EXIT),
       onFailure: (failure) => {
