@@ -64,6 +64,7 @@ export async function startFleet(options: FleetOptions = {}) {
     await world.stop()
   }
   try {
+    await installCrds(management.client, [simulatedPoolCrd()])
     await infra.apply(namespace(INFRA_NAMESPACE))
     await management.apply(infraSecret(infra.product.access))
     await simulators.start(...(options.simulators ?? SIMULATORS))
@@ -84,10 +85,8 @@ export async function startFleet(options: FleetOptions = {}) {
     /** Every write by the product, on each cluster, since this call. */
     markWrites: () => markWritesOn(management, infra, workload),
     /** Applies a cluster of our own design, in the installed version. Gives its objects, the Cluster first. */
-    async addCluster(design: ClusterDesign) {
-      if (design.pooled !== undefined) await installCrds(management.client, [simulatedPoolCrd()])
-      return management.apply(clusterManifests({version, central: topology === 'central', ...design}))
-    },
+    addCluster: (design: ClusterDesign) =>
+      management.apply(clusterManifests({version, central: topology === 'central', ...design})),
     redirect(vmName: string, port: number, loopbackPort: number | undefined) {
       if (loopbackPort === undefined) redirects.delete(`${vmName}:${port}`)
       else redirects.set(`${vmName}:${port}`, loopbackPort)
