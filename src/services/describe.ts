@@ -10,8 +10,6 @@ import {kubectlFlagsOf, resolveConnection} from './connection.js'
 import {openClusters, type SourceRequest, withSource} from './fleet-source.js'
 import {focusOf, isReadByName, type SubjectRequest, subjectOf} from './subject.js'
 
-export {withSource}
-
 export interface DescribeRequest extends SourceRequest, SubjectRequest {
   readonly stuckAfterMs?: number
 }

@@ -8,6 +8,8 @@ export async function startFaultProxy(target: number | {port: number}) {
   let mode: 'relay' | 'silent' | 'reset' = 'relay'
   let maxAgeMs: number | undefined
   let connections = 0
+  let latencyMs = 0
+  const later = (work: () => unknown) => (latencyMs > 0 ? setTimeout(work, latencyMs) : work())
 
   const server = createServer({noDelay: true}, (client) => {
     connections++
@@ -18,8 +20,8 @@ export async function startFaultProxy(target: number | {port: number}) {
     const ageLimit = maxAgeMs === undefined ? undefined : setTimeout(() => client.destroy(), maxAgeMs)
     links.add(link)
     client.on('data', (chunk) => link.isSilent || upstream.write(chunk))
-    upstream.on('data', (chunk) => link.isSilent || client.write(chunk))
-    upstream.on('close', () => link.isSilent || client.end())
+    upstream.on('data', (chunk) => link.isSilent || later(() => client.write(chunk)))
+    upstream.on('close', () => link.isSilent || later(() => client.end()))
     client.on('close', () => {
       clearTimeout(ageLimit)
       links.delete(link)
@@ -60,6 +62,10 @@ export async function startFaultProxy(target: number | {port: number}) {
     goDown() {
       mode = 'reset'
       cutAll()
+    },
+    /** Holds back all that the server sends, as a long way would. */
+    delayBy(ms: number) {
+      latencyMs = ms
     },
     /** Applies to connections made from now on. */
     cutAtAge(ms: number) {

@@ -3,9 +3,9 @@ export class Dependencies<Result extends object> {
   private readonly readers = new Map<string, Result | Set<Result>>()
   private readonly topics = new Map<Result, readonly string[]>()
 
-  readersOf(topic: string): Iterable<Result> {
+  readersOf(topic: string): readonly Result[] {
     const readers = this.readers.get(topic)
-    return readers instanceof Set ? readers : readers ? [readers] : []
+    return readers instanceof Set ? [...readers] : readers ? [readers] : []
   }
 
   /** Replaces all that a result rested on. */

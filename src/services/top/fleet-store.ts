@@ -157,7 +157,7 @@ export class FleetStore {
       topic === EVERYTHING
         ? [...this.machines.values(), ...this.clusters.values()]
         : this.dependencies.readersOf(topic)
-    for (const unit of readers) this.queue(unit, Array.isArray(readers) && topic !== EVERYTHING)
+    for (const unit of readers) this.queue(unit, readers.length === 1)
   }
 
   /** Time passes without any event: waits run out, and so do Leases. */

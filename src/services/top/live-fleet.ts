@@ -70,9 +70,9 @@ export class LiveFleet {
     this.ticker = setInterval(() => this.tick(), TICK_MS)
   }
 
-  /** Whether more is on its way. */
+  /** Whether more is on its way that could change a verdict. */
   get isBusy(): boolean {
-    return this.store.isBehind || this.source.isLoading || this.source.probes.isBusy || this.meters.isBusy
+    return this.store.isBehind || this.source.isLoading || this.source.probes.isBusy
   }
 
   /** Whether rows still lack what a first list of the management or an infra cluster will bring. */

@@ -187,12 +187,14 @@ export async function printout(request: TopRequest, view: ViewName, signal: Abor
   const session = await TopSession.open(request, signal, true)
   const {live} = session
   const settle = async (): Promise<void> => {
+    // Usage is worth no longer a wait than a probe is.
+    const meteredBy = performance.now() + request.timeoutMs
     do {
       session.table(view)
       session.notices()
       await systemClock.sleep(SETTLING_POLL_MS, signal)
       signal.throwIfAborted()
-    } while (live?.isBusy)
+    } while (live?.isBusy || (live?.meters.isBusy && performance.now() < meteredBy))
   }
   try {
     if (live) {

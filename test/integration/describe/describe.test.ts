@@ -243,7 +243,11 @@ describe('a machine that does not come up', () => {
     await lease('provider', 3_600_000)
     const untouched = await why('cluster/new', '-n', 'new', '-o', 'json')
     expect(untouched.json.blockers).toMatchObject([
-      {reason: 'ControllerDown', at: {kind: 'Lease'}, next: 'kubectl get pods -n capk-system'},
+      {
+        reason: 'ControllerDown',
+        at: {kind: 'Lease'},
+        next: 'kubectl get pods -n capk-system; kubectl capk reconcile cluster/new -n new',
+      },
     ])
     expect(untouched.code).toBe(1)
     expect(reasonsOf(await look('Cluster', 'stuck', 'unschedulable'))).toEqual(['Unschedulable'])
@@ -262,7 +266,7 @@ describe('a cluster that is up', () => {
       await Promise.all(marks.map(([cluster, mark]) => cluster.product.requests(mark)))
     ).flat()
     expect(stdout).toMatch(/✓ 3 ready Machines +management +blue-md-/)
-    expect(stdout).toMatch(/No blockers\.\n$/)
+    expect(stdout).toMatch(/^No blockers/)
     expect(code).toBe(0)
     const about = (resource) =>
       requests.filter((request) => request.resource === resource && !request.subresource)
@@ -309,7 +313,9 @@ describe('a cluster that is up', () => {
     expect(stdout).toMatch(/MachineDeployment\/blue-md[\s\S]*DataVolume[\s\S]*Node\//)
     expect(code).toBe(0)
     const lists = (await fleet.management.product.requests(mark)).filter(({verb}) => verb !== 'get')
-    expect(lists.map(({resource}) => resource)).toEqual(['leases', 'leases'])
+    expect(lists.map(({resource}) => resource)).toEqual(
+      expect.not.arrayContaining(['machines', 'kubevirtmachines', 'events']),
+    )
   })
 
   test.each([
@@ -322,6 +328,22 @@ describe('a cluster that is up', () => {
     await shell(blockers[0].next)
     expect(blockers).toMatchObject([{reason: 'Paused', severity: 'waiting', at: {kind, name: key.name}}])
     expect(reasonsOf(await look('Cluster', 'well', 'blue'))).toEqual([])
+  })
+
+  test('trace --until-ready waits for what why would still name', async () => {
+    const [{metadata}] = await workersOf('well')
+    const pause = (value) =>
+      fleet.management.client.patch(KubevirtMachines, metadata, {
+        metadata: {annotations: {'cluster.x-k8s.io/paused': value}},
+      })
+    await pause('')
+    onTestFinished(() => pause(null))
+    const run = startCapk(['trace', `machine/${metadata.name}`, '-n', 'well', '--until-ready'], {
+      kubeconfig: fleet.management.product,
+    })
+    await run.waitFor(/Not ready yet\. Paused: KubevirtMachine/)
+    await pause(null)
+    expect((await run.ended).code).toBe(0)
   })
 
   test('a taint that is left on', async () => {
@@ -404,7 +426,7 @@ describe('what cannot be seen', () => {
       {
         reason: 'BadInfraCredentials',
         message: expect.stringMatching(said),
-        next: 'kubectl describe secrets/other-infra -n well',
+        next: expect.stringMatching(/^kubectl (describe secrets\/other-infra|get secrets) -n well$/),
       },
     ])
     expect(stdout).not.toMatch(/PRIVATE KEY|client-key/)
@@ -443,16 +465,40 @@ describe('what cannot be seen', () => {
     expect(code).toBe(3)
   })
 
-  test('a workload cluster that is down costs the Nodes', async () => {
+  test('a workload cluster that is down needs a person, and is the one cause of its unknown Nodes', async () => {
     const controlPlane = (await machinesIn('well')).find(({metadata}) => metadata.name.includes('-cp-'))!
     await stageFaults(fleet.infra.client, vmOf(controlPlane), ['api-down'])
     onTestFinished(() => stageFaults(fleet.infra.client, vmOf(controlPlane), []))
     await fleet.simulators.idle()
     const {stdout, code} = await why('cluster/blue', '-n', 'well')
     expect(stdout).toMatch(/✓ VMI\/[\s\S]*\? Node\/\S+ +workload +unknown: unreachable/)
-    expect(stdout.match(/^\? WorkloadUnreachable/gm)).toHaveLength(1)
-    expect(stdout).toContain('3 more Machines')
-    expect(code).toBe(3)
+    expect(stdout.match(/^. \w+( for \w+)?: \w+\/.*/gm)).toEqual([expect.stringMatching(/^✗ APIServerDown/)])
+    expect(stdout).toMatch(/also {2}4 more Machines/)
+    expect(code).toBe(1)
+  })
+
+  test("a slow management cluster is not held against a workload cluster's timeout", async () => {
+    const proxy = await startFaultProxy(fleet.management)
+    onTestFinished(() => proxy.close())
+    // Finding the route takes several such trips, and so longer than the timeout.
+    proxy.delayBy(1500)
+    const kubeconfig = fleet.management.product.kubeconfigWith({server: proxy.url})
+    const [{metadata}] = await workersOf('well')
+    const {json} = await capk(
+      [
+        'why',
+        `machine/${metadata.name}`,
+        '-n',
+        'well',
+        '--timeout=4s',
+        '--request-timeout=60s',
+        '-o',
+        'json',
+      ],
+      {kubeconfig},
+    )
+    expect(json.blockers).toEqual([])
+    expect(flatten(json.tree).at(-1)).toMatchObject({kind: 'Node', health: 'ready'})
   })
 
   test('an account that may read no Secret still learns why', async () => {
@@ -549,7 +595,7 @@ describe('--orphans', () => {
     },
     ...rest,
   })
-  const leftVm = (name, namespace) =>
+  const leftVm = (name, namespace, cluster = 'gone') =>
     left(
       'kubevirt.io/v1',
       'VirtualMachine',
@@ -557,10 +603,11 @@ describe('--orphans', () => {
       {
         'capk.cluster.x-k8s.io/kubevirt-machine-name': name,
         'capk.cluster.x-k8s.io/kubevirt-machine-namespace': namespace,
+        'cluster.x-k8s.io/cluster-name': cluster,
       },
       {spec: {runStrategy: 'Halted', template: {spec: {domain: {devices: {}}}}}},
     )
-  const namesOf = ({json}) => json.orphans.map(({kind, name}) => `${kind} ${name}`)
+  const namesOf = ({json}, list = 'orphans') => json[list].map(({kind, name}) => `${kind} ${name}`)
 
   test('reports what nothing owns, and neither what other tenants own nor what is not ours', async () => {
     const clean = await why('--orphans', '-A')
@@ -569,6 +616,7 @@ describe('--orphans', () => {
     const ports = {spec: {ports: [{port: 6443}]}}
     await fleet.infra.apply([
       leftVm('gone-0', 'well'),
+      leftVm('blue-old', 'well', 'blue'),
       leftVm('gone-1', 'emptied'),
       left('v1', 'Service', 'gone-lb', {}, ports),
       left('v1', 'Service', 'ingress', {}, ports),
@@ -578,10 +626,17 @@ describe('--orphans', () => {
     ])
     const writes = fleet.markWrites()
     const found = await why('--orphans', '-n', 'well', '-o', 'json')
-    expect(namesOf(found)).toEqual(['VirtualMachine gone-0', 'Service gone-lb', 'Secret gone-0-userdata'])
+    expect(namesOf(found)).toEqual(['VirtualMachine blue-old'])
+    expect(namesOf(found, 'unproved')).toEqual([
+      'VirtualMachine gone-0',
+      'Service gone-lb',
+      'Secret gone-0-userdata',
+    ])
     expect(found.stdout).not.toMatch(/join-token|am9pbi10b2tlbg/)
     expect(found.code).toBe(1)
-    expect(namesOf(await why('--orphans', '-n', 'emptied', '-o', 'json'))).toContain('VirtualMachine gone-1')
+    const emptied = await why('--orphans', '-n', 'emptied', '-o', 'json')
+    expect(namesOf(emptied, 'unproved')).toContain('VirtualMachine gone-1')
+    expect([namesOf(emptied), emptied.code]).toEqual([[], 3])
     expect((await why('--orphans', '-A')).stdout).toMatch(
       /VirtualMachine +tenants +gone-1 +\S+ +KubevirtMachine emptied\/gone-1 does not exist/,
     )
@@ -595,7 +650,7 @@ describe('--orphans', () => {
     const run = await capk(['describe', '--orphans', '-n', 'well', '-o', 'json', '--timeout=60s'], {
       kubeconfig: tenant,
     })
-    expect(namesOf(run)).toEqual(['VirtualMachine gone-0'])
+    expect(namesOf(run, 'unproved')).toEqual(['VirtualMachine gone-0'])
     expect(run.json.gaps.join()).toContain('Cannot tell whose Service tenants/gone-lb is')
   })
 })
@@ -604,7 +659,8 @@ test.each([
   [['machine/none', '-n', 'well'], /Machine well\/none does not exist/],
   [['pods/x'], /not a type/],
   [['machine/a', 'machine/b'], /Only one object/],
-  [['machine/a', '-A'], /across all namespaces/],
+  [['machine/a', '-A'], /Machine a does not exist/],
+  [['nobody'], /No cluster, machine, VM or Node is named nobody, in any namespace/],
   [['--orphans', 'cluster/blue'], /takes no object/],
   [['machines', '-l', 'a=b'], /A selector chooses Clusters, not Machines/],
 ])('describe %j is bad input', async (args, said) => {

@@ -1,4 +1,5 @@
 import {systemClock} from '../../../kube/clock.js'
+import {asUnknown} from '../../../kube/errors.js'
 import {KubevirtClusters} from '../../../model/capk.js'
 import {type Cluster, Clusters, referredName} from '../../../model/cluster-api.js'
 import {
@@ -45,6 +46,12 @@ export class Reachability {
   /** The cluster's first probe. */
   async probed(workload: WorkloadRef): Promise<ProbeResult | undefined> {
     const target = await this.targetOf(workload)
+    // What the management cluster has to say about the route comes first, so that its slowness is not counted.
+    const {registry} = this.cache
+    const route = target.infra
+      ? registry.client({role: 'infra', secret: target.infra})
+      : registry.client(workload)
+    await route.catch(asUnknown)
     return this.probes.historyOf(keyText(workload.cluster))?.latest ?? this.probes.probe(target)
   }
 
