@@ -3,6 +3,7 @@ import type {Relation} from '../fleet/relations.js'
 import type {ObjectRef} from '../model/action.js'
 import type {Condition} from '../model/conditions.js'
 import {sentence} from '../model/failure.js'
+import type {LogLine} from '../model/log-lines.js'
 import {type KubeObject, keyText} from '../model/object.js'
 import {amiss} from '../model/polarity.js'
 import type {Resource} from '../model/resource.js'
@@ -29,6 +30,8 @@ export interface Finding extends Omit<Details, 'words'> {
   readonly message: string
   /** The object that is waited for, or is at fault. */
   readonly at: Named
+  /** The lines of its console that tell of it. */
+  readonly quotes?: readonly LogLine[]
 }
 
 type Findings = Finding | undefined | false | readonly (Finding | undefined | false)[]

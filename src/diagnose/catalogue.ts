@@ -338,6 +338,64 @@ export const SECTIONS = {
       "Look at the launcher's pod, and at virt-controller.",
     ),
   },
+  'What a console says': {
+    NoBootableDisk: blocked(
+      'The firmware of {object} finds nothing to boot',
+      'Check the image, the boot order, and whether the image needs BIOS or UEFI.',
+      {next: 'console'},
+    ),
+    GuestDiskFull: blocked('The disk inside {object} is full', 'Give the template a larger root volume.', {
+      next: 'console',
+    }),
+    GuestOutOfMemory: blocked('{object} has run out of memory', 'Give the template more memory.', {
+      next: 'console',
+    }),
+    KernelPanic: blocked(
+      'The kernel of {object} has panicked',
+      "Restart the VM. If it panics again, check the image against the VM's disks and CPU model.",
+      {next: 'console'},
+    ),
+    IgnitionFailed: blocked(
+      'Ignition has failed in {object}',
+      'Correct the Ignition config, and replace the Machine.',
+      {next: 'console'},
+    ),
+    EmergencyShell: blocked(
+      '{object} has stopped in an emergency shell',
+      'Correct the mount or the unit that failed before it.',
+      {next: 'console'},
+    ),
+    NoDHCPLease: after(3)(
+      '{object} gets no DHCP lease',
+      "Look at the DHCP server of the VM's network, and at the interface's name in the guest.",
+      {next: 'console'},
+    ),
+    IgnitionWaiting: after(10)(
+      'Ignition in {object} cannot fetch its config',
+      "Look at the Ignition server, and at the guest's route and DNS.",
+      {next: 'console'},
+    ),
+    KubeadmInitFailed: blocked(
+      'kubeadm init has failed in {object}',
+      'Correct what kubeadm names, and replace the Machine: a guest runs it only once.',
+      {next: 'console'},
+    ),
+    KubeadmJoinFailed: blocked(
+      'kubeadm join has failed in {object}',
+      'Correct what kubeadm names, and replace the Machine: a guest runs it only once.',
+      {next: 'console'},
+    ),
+    TalosFailed: after(10)(
+      'Talos does not come up in {object}',
+      "Correct the machine config, or the guest's route to its control plane.",
+      {next: 'console'},
+    ),
+    CloudInitFailed: blocked(
+      'cloud-init has failed in {object}',
+      'Correct the bootstrap config or the image, and replace the Machine.',
+      {next: 'console'},
+    ),
+  },
   Guests: {
     WaitingForAddress: after(10)(
       '{object} is running, but has no address',

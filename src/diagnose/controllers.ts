@@ -115,21 +115,47 @@ function leaseOf(graph: Graph, usual: ObjectKey, cluster: ObjectKey | undefined)
   return found ?? (listed.is === 'unknown' ? {...none, ...listed} : {...none, is: 'absent'})
 }
 
+function deploymentIn(
+  all: readonly kinds.Deployment[] | undefined,
+  {provider}: Installation,
+): kinds.Deployment | undefined {
+  return all?.find(({metadata}) =>
+    provider.test(metadata.labels?.[`${CLUSTER_API_GROUP}/provider`] ?? metadata.name),
+  )
+}
+
+function podsOf({metadata: {namespace}, spec}: kinds.Deployment, graph: Graph): Found<kinds.Pod>[] {
+  const isOwn = selectorOf(spec?.selector)
+  return (
+    graph.list(MANAGEMENT, kinds.Pods, {namespace})?.filter(({value}) => isOwn(value.metadata.labels)) ?? []
+  )
+}
+
+/** Those of the Deployment beside the Lease that stands for a cluster. */
+export function controllerPods(controller: Controller, graph: Graph, cluster: ObjectKey): Found<kinds.Pod>[] {
+  const installation = INSTALLATIONS[controller]
+  const lease = leaseOf(graph, installation.lease, cluster)
+  if (lease.is === 'unknown' && lease.why === 'pending') return []
+  const all = graph.list(MANAGEMENT, kinds.Deployments, {namespace: lease.key.namespace})
+  const deployment = deploymentIn(
+    all?.map(({value}) => value),
+    installation,
+  )
+  return deployment ? podsOf(deployment, graph) : []
+}
+
 /** Why its Deployment runs no pod that could hold the Lease. */
-function deploymentTrouble(graph: Graph, {provider}: Installation, lease: Vertex): string | undefined {
+function deploymentTrouble(graph: Graph, installation: Installation, lease: Vertex): string | undefined {
   const {namespace} = lease.key
   // This only adds to a verdict, so a refusal to show it is no gap.
-  const listed = graph.source.list(MANAGEMENT, kinds.Deployments, {namespace})
-  const deployment = ifPresent(listed)?.find(({metadata}) =>
-    provider.test(metadata.labels?.[`${CLUSTER_API_GROUP}/provider`] ?? metadata.name),
+  const deployment = deploymentIn(
+    ifPresent(graph.source.list(MANAGEMENT, kinds.Deployments, {namespace})),
+    installation,
   )
   if (!deployment || deployment.status?.availableReplicas) return undefined
   const name = `Deployment ${keyText(deployment.metadata)}`
   if (deployment.spec?.replicas === 0) return `${name} is scaled to zero.`
-  const pods = graph.list(MANAGEMENT, kinds.Pods, {namespace}) ?? []
-  for (const {key, value} of pods.filter(({value}) =>
-    selectorOf(deployment.spec?.selector)(value.metadata.labels),
-  )) {
+  for (const {key, value} of podsOf(deployment, graph)) {
     const words = failingContainer(value)?.words ?? amiss(value, 'PodScheduled')?.message
     if (words) return sentence(`Its pod ${key.name} does not run: ${words}`)
   }

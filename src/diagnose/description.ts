@@ -17,7 +17,7 @@ export interface Place {
 }
 
 export interface Evidence {
-  readonly source: 'condition' | 'event' | 'container'
+  readonly source: 'condition' | 'event' | 'container' | 'console'
   readonly of: Place
   /** `PodScheduled=False Unschedulable`, or an Event's reason. */
   readonly title: string

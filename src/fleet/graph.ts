@@ -3,12 +3,24 @@ import type {KubevirtCluster, KubevirtMachine} from '../model/capk.js'
 import {type ContractReference, clusterNameOf} from '../model/cluster-api.js'
 import {type ClusterRef, type ClusterRole, workloadRef} from '../model/cluster-ref.js'
 import {inheritsInfra, placeOfService, placeOfVm} from '../model/infra-place.js'
+import type {LogLine} from '../model/log-lines.js'
 import {groupOf, type KubeObject, keyOf, type ObjectKey} from '../model/object.js'
 import {defineResource, type Resource} from '../model/resource.js'
-import {absent, absentIfNotServed, type Known, present, type Seen, type Unknown} from '../model/seen.js'
+import {
+  absent,
+  absentIfNotServed,
+  ifPresent,
+  type Known,
+  present,
+  type Seen,
+  type Unknown,
+} from '../model/seen.js'
 import {KubevirtClusters, KubevirtMachines, REFERRED_KINDS} from './kinds.js'
 import {RELATIONS, type Relation, relationsFrom} from './relations.js'
-import type {FleetSource, ObjectQuery} from './source.js'
+import type {FleetSource, LogRef, ObjectQuery} from './source.js'
+
+/** Stands for the subresource in a gap. */
+const POD_LOGS = defineResource('', ['v1'], 'PodLog', {plural: 'pod logs'})
 
 /** An object's place in the fleet, and what is known of it. */
 export type Vertex<T extends KubeObject = KubeObject> = ObjectRef & Seen<T>
@@ -68,6 +80,13 @@ export class Graph {
       return listed.value.map((value) => ({cluster, resource, key: keyOf(value), is: 'present', value}))
     this.note(cluster, resource, listed)
     return listed.why === 'not-served' ? [] : undefined
+  }
+
+  /** The end of a log. Nothing, where it is not read. */
+  log(log: LogRef): readonly LogLine[] | undefined {
+    const tail = this.source.log?.(log)
+    if (tail?.is === 'unknown') this.note(log.cluster, POD_LOGS, tail)
+    return ifPresent(tail)
   }
 
   /** What a relation leads to. Nothing, where a list that it rests on cannot be read. */

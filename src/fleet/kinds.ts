@@ -81,7 +81,11 @@ export interface DrainRule extends KubeObject {
 
 export type VirtualMachine = kubevirt.VirtualMachine & {
   readonly status?: {
-    readonly startFailure?: {readonly consecutiveFailCount?: number; readonly lastFailedVMIUID?: string}
+    readonly startFailure?: {
+      readonly consecutiveFailCount?: number
+      readonly lastFailedVMIUID?: string
+      readonly retryAfterTimestamp?: string
+    }
   }
 }
 
@@ -116,14 +120,18 @@ interface ContainerState {
   readonly terminated?: {readonly reason?: string; readonly message?: string; readonly exitCode?: number}
 }
 
+export interface ContainerStatus {
+  readonly name: string
+  readonly state?: ContainerState
+  readonly lastState?: ContainerState
+}
+
 export interface Pod extends KubeObject {
-  readonly spec?: {readonly nodeName?: string}
+  readonly spec?: {readonly nodeName?: string} & {
+    readonly [containers in 'containers' | 'initContainers']?: readonly {readonly name: string}[]
+  }
   readonly status?: Reporter['status'] & {
-    readonly [statuses in 'containerStatuses' | 'initContainerStatuses']?: readonly {
-      readonly name: string
-      readonly state?: ContainerState
-      readonly lastState?: ContainerState
-    }[]
+    readonly [statuses in 'containerStatuses' | 'initContainerStatuses']?: readonly ContainerStatus[]
   }
 }
 

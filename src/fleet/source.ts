@@ -1,4 +1,6 @@
+import type {ContainerLog} from '../kube/pod-logs.js'
 import type {ClusterRef, InfraRef, WorkloadRef} from '../model/cluster-ref.js'
+import type {LogLine} from '../model/log-lines.js'
 import type {KubeObject, Labels, ObjectKey} from '../model/object.js'
 import type {Index} from '../model/reader.js'
 import type {Resource} from '../model/resource.js'
@@ -19,6 +21,10 @@ export interface ObjectQuery<T extends KubeObject = KubeObject> {
 }
 
 export type ProbeVerdict = Pick<ProbeResult, 'status' | 'cause' | 'message'>
+
+export interface LogRef extends ContainerLog {
+  readonly cluster: ClusterRef
+}
 
 /** A running VM, and the Secrets that a login to it rests on. */
 export interface Guest {
@@ -52,6 +58,8 @@ export interface FleetSource {
   probe(cluster: WorkloadRef): ProbeVerdict | undefined
   /** What the guest says over SSH. Nothing, where it is not asked. */
   bootstrap(guest: Guest): BootstrapVerdict | undefined
+  /** The end of a container's log, masked. Nothing, where it is not asked. */
+  log?(log: LogRef): Known<readonly LogLine[]> | undefined
   /** What bears on every answer, such as a file that could not be read. */
   notices(): readonly string[]
 }

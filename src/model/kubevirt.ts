@@ -24,7 +24,11 @@ export interface Domain {
   readonly cpu?: {readonly cores?: number; readonly sockets?: number; readonly threads?: number}
   readonly memory?: {readonly guest?: Quantity}
   readonly resources?: {readonly requests?: Quantities; readonly limits?: Quantities}
-  readonly devices?: {readonly disks?: readonly {readonly name: string; readonly disk?: object}[]}
+  readonly devices?: {
+    readonly autoattachSerialConsole?: boolean
+    readonly logSerialConsole?: boolean
+    readonly disks?: readonly {readonly name: string; readonly disk?: object}[]
+  }
 }
 
 export interface InstanceSpec {

@@ -40,7 +40,7 @@ function evidenceText({source, of, title, message, time, count = 1}: Evidence, n
   const age = source === 'event' ? ageOf(time, now) : undefined
   const when = [count > 1 && `${count} times`, age && `${age} ago`].filter(Boolean).join(', last ')
   const kind = SHORT_KINDS[of.kind] ?? of.kind
-  return `${kind} ${source} ${title}${when && ` (${when})`}${message && `: ${message}`}`
+  return `${kind} ${source}${title && ` ${title}`}${when && ` (${when})`}${message && `: ${message}`}`
 }
 
 const worstOf = (blockers: readonly Blocker[]): Severity =>

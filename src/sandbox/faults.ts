@@ -15,6 +15,7 @@ export const VM_FAULTS = {
   'disk-full': 'it is paused, since its volume is full',
   'no-ip': 'it reports no address',
   'bootstrap-hangs': 'its bootstrap never finishes',
+  'join-fails': 'kubeadm fails, and says why on the console',
   'no-node': 'its kubelet is down, so its Node never joins or goes silent',
   'not-migratable': 'it cannot be migrated live',
   'api-down': 'its API server refuses connections',

@@ -7,6 +7,7 @@ import {machineDeletion} from './cluster-api/deletion.js'
 import {counts, creation, remediation} from './cluster-api/groups.js'
 import {owners, references} from './cluster-api/references.js'
 import {reports} from './cluster-api/reports.js'
+import {guestConsole} from './guest/console.js'
 import {eviction, migration} from './kubevirt/evacuation.js'
 import {host} from './kubevirt/host.js'
 import {launcher} from './kubevirt/launcher.js'
@@ -42,6 +43,7 @@ export const ANALYZERS: readonly Analyzer[] = [
   host,
   migration,
   eviction,
+  guestConsole,
   machineNode,
   sharedAddress,
   poolNodes,

@@ -6,11 +6,13 @@ import {
   type WorkloadRef,
 } from '../../model/cluster-ref.js'
 import {groupKind} from '../../model/group-kind.js'
+import type {LogLine} from '../../model/log-lines.js'
 import {type KubeObject, keyText, type ObjectKey} from '../../model/object.js'
 import {qualifiedName, type Resource} from '../../model/resource.js'
 import type {Known, Seen} from '../../model/seen.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
-import type {FleetSource, Guest, ObjectQuery, ProbeVerdict} from '../source.js'
+import {logText} from '../logs.js'
+import type {FleetSource, Guest, LogRef, ObjectQuery, ProbeVerdict} from '../source.js'
 import {type Failed, getText, type Kind, listText, stored} from './format.js'
 
 export interface SavedObject {
@@ -25,6 +27,7 @@ export class Answers {
   readonly unread = new Map<string, Failed>()
   readonly namespaces = new Map<string, string | Failed>()
   readonly guests = new Map<string, BootstrapVerdict>()
+  readonly logs = new Map<string, {readonly log: LogRef; readonly tail: Known<readonly LogLine[]>}>()
   probe?: ProbeVerdict
 
   constructor(readonly ref: ClusterRef) {}
@@ -103,6 +106,12 @@ export class Recorder implements FleetSource {
     const verdict = this.source.bootstrap(guest)
     if (verdict) this.answersOf(guest.infra).guests.set(keyText(guest.vm), verdict)
     return verdict
+  }
+
+  log(log: LogRef): Known<readonly LogLine[]> | undefined {
+    const tail = this.source.log?.(log)
+    if (tail) this.answersOf(log.cluster).logs.set(logText(log), {log, tail})
+    return tail
   }
 
   notices(): readonly string[] {

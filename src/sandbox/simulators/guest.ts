@@ -29,7 +29,8 @@ export function clusterOf({metadata: {namespace, labels}}: KubeObject): ObjectKe
 }
 
 export function isBootstrapped(guest: Guest, pace: Pace, wakeIn: (ms: number) => void = () => {}): boolean {
-  if (!isRunning(guest) || hasFault(guest.vm, 'bootstrap-hangs')) return false
+  if (!isRunning(guest) || hasFault(guest.vm, 'bootstrap-hangs') || hasFault(guest.vm, 'join-fails'))
+    return false
   return hasLasted({wakeIn}, phaseSince(guest.vmi), pace.bootstrapMs)
 }
 

@@ -103,7 +103,7 @@ export class Simulation {
           holdKubeadmLeases(simulator, management),
         ])
       case 'kubevirt':
-        return hosts.map((host, index) => simulateKubevirt(simulator, host, index))
+        return hosts.map((host, index) => simulateKubevirt(simulator, host, index, authority))
       case 'kubelet':
         return [
           finishTerminatingPods(simulator, workload.site),

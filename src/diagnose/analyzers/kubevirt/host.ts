@@ -1,11 +1,11 @@
 import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
+import {launcherOf} from '../../../fleet/logs.js'
 import {isUp, RELATIONS} from '../../../fleet/relations.js'
 import {amiss} from '../../../model/polarity.js'
 import {analyzer, asTold, type Finding, finding, unreadySince} from '../../analyzer.js'
 import {failingContainer} from '../../containers.js'
 import {latestWarning} from '../../events.js'
-import {launcherOf} from './launcher.js'
 
 export function hostTrouble(instance: Found<kinds.Instance>, graph: Graph): Finding | undefined {
   const node = graph.one(RELATIONS.host, instance)

@@ -1,6 +1,6 @@
-import type {Found, Graph} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
-import {isUp, RELATIONS} from '../../../fleet/relations.js'
+import {launcherOf} from '../../../fleet/logs.js'
+import {isUp} from '../../../fleet/relations.js'
 import {isTrue} from '../../../model/conditions.js'
 import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
@@ -8,15 +8,6 @@ import {earliest} from '../../../model/time.js'
 import {analyzer, finding, unreadySince} from '../../analyzer.js'
 import {failingContainer} from '../../containers.js'
 import {latestWarning} from '../../events.js'
-
-/** A migration leaves other pods beside the one that holds the guest. */
-export function launcherOf(instance: Found<kinds.Instance>, graph: Graph): Found<kinds.Pod> | undefined {
-  const host = instance.value.status?.nodeName
-  const pods = graph
-    .found(RELATIONS.launchers, instance)
-    .filter(({value}) => !host || value.spec?.nodeName === host)
-  return pods.find(({value}) => !/^(Succeeded|Failed)$/.test(value.status?.phase ?? '')) ?? pods[0]
-}
 
 /** A VMI copies its pod's conditions only as they change status, so the pod and its Events are fresher. */
 export const launcher = analyzer(kinds.Instances, (instance, graph) => {

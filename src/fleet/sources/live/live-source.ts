@@ -1,6 +1,7 @@
 import {childController} from '../../../kube/abort.js'
 import {asUnknown} from '../../../kube/errors.js'
 import {fieldEquals} from '../../../kube/paths.js'
+import {readTail} from '../../../kube/pod-logs.js'
 import {
   type ClusterRef,
   canonicalRef,
@@ -10,24 +11,37 @@ import {
   type WorkloadRef,
 } from '../../../model/cluster-ref.js'
 import {Secrets} from '../../../model/core.js'
+import type {LogLine} from '../../../model/log-lines.js'
 import {maskText} from '../../../model/masking.js'
 import {isRecord, type KubeObject, keyText, type ObjectKey} from '../../../model/object.js'
 import type {Index} from '../../../model/reader.js'
 import {defineResource, type Resource} from '../../../model/resource.js'
 import {type Known, present, type Seen, seenIf, type Unknown, unknown} from '../../../model/seen.js'
+import {counted} from '../../../model/text.js'
 import type {BootstrapVerdict} from '../../../ssh/bootstrap-check.js'
 import type {CacheChange, Selectors} from '../../../watch/cluster-cache.js'
 import {Source} from '../../../watch/source.js'
-import {type FleetSource, type Guest, type ObjectQuery, PENDING, type ProbeVerdict} from '../../source.js'
+import {logText} from '../../logs.js'
+import {
+  type FleetSource,
+  type Guest,
+  type LogRef,
+  type ObjectQuery,
+  PENDING,
+  type ProbeVerdict,
+} from '../../source.js'
 import {Answers} from './answers.js'
 import {askGuest} from './guests.js'
 import type {LiveCache} from './live-cache.js'
 import {type ProbeSettings, Probes} from './probes.js'
 import {Reachability} from './reachability.js'
+import {Rota} from './rota.js'
 import type {WatchLog} from './watch-log.js'
 
 /** A rollout can have hundreds of guests booting, and a few logins tell as much as all would. */
 const MOST_LOGINS = 16
+/** In a single look, and between two retries. */
+const MOST_LOGS = 32
 /** The topic of a change that can bear on any answer. */
 export const EVERYTHING = '*'
 
@@ -38,6 +52,7 @@ export interface LiveOptions {
   /** Few objects will be read, so `get` lists no kind. */
   readonly byName?: boolean
   readonly checksBootstrap?: boolean
+  readonly mostLogs?: number
 }
 
 /** For whoever keeps results up to date. A topic stands for a name, an index's value or a request. */
@@ -80,6 +95,7 @@ export class LiveSource implements FleetSource {
   private readonly indexes = new Map<string, Set<Index<KubeObject>>>()
   private readonly collections = new WeakMap<object, Set<string>>()
   private readonly secrets = new Set<string>()
+  private readonly logs: Rota
   private misses = 0
   private logins = 0
   private waiting: {resolve(): void; reject(error: unknown): void}[] = []
@@ -89,6 +105,7 @@ export class LiveSource implements FleetSource {
     private readonly options: LiveOptions,
   ) {
     this.probes = new Probes(options.probing, this.closing.signal, (id) => this.changed(`probe ${id}`))
+    this.logs = new Rota(options.mostLogs ?? MOST_LOGS)
     this.reachability = new Reachability(cache, this.probes, this.closing.signal)
     cache.listen({
       onChange: (change) => this.take(change),
@@ -205,8 +222,20 @@ export class LiveSource implements FleetSource {
     return asked.is === 'present' ? asked.value : undefined
   }
 
+  log(log: LogRef): Known<readonly LogLine[]> | undefined {
+    const {cluster} = log
+    const id = `${clusterText(cluster)} log|${logText(log)}`
+    if (!this.logs.admits(id)) return void this.tracker?.onRead(id)
+    return this.ask(id, cluster, async () =>
+      present(await readTail(await this.cache.registry.client(cluster), log, this.closing.signal)),
+    )
+  }
+
   notices(): readonly string[] {
-    return []
+    const {refused} = this.logs
+    if (refused === 0) return []
+    const rest = this.options.isSingleLook ? 'Ask about one machine for its own.' : 'They are read in turn.'
+    return [`To spare the hosts, ${counted(refused, 'more log was', 'more logs were')} not read. ${rest}`]
   }
 
   /** Works something out again and again, until it has met no pending answer. */
@@ -224,8 +253,11 @@ export class LiveSource implements FleetSource {
     }
   }
 
-  /** No event says that a route has become known, or that a Secret which cannot be watched has changed. */
+  /** No event says that a route has become known, that a log has grown, or that a Secret which cannot be watched has changed. */
   retry(): void {
+    const {waiting, due, unwanted} = this.logs.nextRound()
+    this.expire((_, id) => due.includes(id) || unwanted.includes(id))
+    for (const id of waiting) this.changed(id)
     this.expire((value, id) => isRecord(value) && value.is === 'unknown' && !id.includes('|'))
     if (this.expire((value) => value instanceof Source && value.client.server.closed.aborted))
       this.changed(EVERYTHING)

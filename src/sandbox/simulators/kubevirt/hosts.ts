@@ -1,3 +1,4 @@
+import type {MergePatch} from '../../../model/merge-patch.js'
 import {hasFault} from '../../faults.js'
 import {type Computer, Computers, type Vmi} from '../kinds.js'
 import {keepNode} from '../node.js'
@@ -26,13 +27,17 @@ export function nextHostAmong(hosts: Table<Computer>): (vmi: Vmi) => string | un
   }
 }
 
-/** The Nodes that VMs run on. They have no address, so that the API server never dials a kubelet. */
-export async function simulateHosts(simulator: Simulator, site: Site): Promise<Table<Computer>> {
+/** The Nodes that VMs run on. `kubelet` is the status that leads the API server to their logs, on loopback. */
+export async function simulateHosts(
+  simulator: Simulator,
+  site: Site,
+  kubelet: MergePatch,
+): Promise<Table<Computer>> {
   const hosts = await site.table(Computers)
   const wasDown = new Map<string, boolean>()
   const keep = async (name: string): Promise<void> => {
     const labels = {'kubernetes.io/hostname': name, 'kubevirt.io/schedulable': 'true'}
-    const host = await hosts.ensure({metadata: {name, labels}})
+    const host = await hosts.setStatus(await hosts.ensure({metadata: {name, labels}}), kubelet)
     const isDown = isHostDown(hosts, name)
     // Only a change of the fault is written, so a condition that somebody else wrote stays.
     if (wasDown.get(name) !== isDown) await keepNode(hosts, host, !isDown)

@@ -9,6 +9,7 @@ import {no, record, type Turn, withConditions, yes} from './host.js'
 import {claimNamesOf} from './storage.js'
 
 const COMPUTE = {name: 'compute', image: 'localhost/virt-launcher'}
+export const CONSOLE = {name: 'guest-console-log', image: COMPUTE.image}
 const GRACE_SECONDS = 60
 const UNPAUSED = yes('kubevirt.io/virtual-machine-unpaused', 'NotPaused', 'the virtual machine is not paused')
 
@@ -28,6 +29,11 @@ function diskContainers({spec}: Vmi): {readonly name: string; readonly image: st
   return (spec.volumes ?? []).flatMap(({name, containerDisk}) =>
     containerDisk ? {name: `volume${name}-init`, image: containerDisk.image} : [],
   )
+}
+
+function containersOf({spec}: Vmi): (typeof COMPUTE)[] {
+  const {autoattachSerialConsole = true, logSerialConsole = true} = spec.domain?.devices ?? {}
+  return autoattachSerialConsole && logSerialConsole ? [COMPUTE, CONSOLE] : [COMPUTE]
 }
 
 function createLauncher(turn: Turn, vmi: Vmi, nodeName?: string): Promise<Pod> {
@@ -50,7 +56,7 @@ function createLauncher(turn: Turn, vmi: Vmi, nodeName?: string): Promise<Pod> {
       restartPolicy: 'Never',
       terminationGracePeriodSeconds: GRACE_SECONDS,
       initContainers: diskContainers(vmi),
-      containers: [COMPUTE],
+      containers: containersOf(vmi),
       volumes: claimNamesOf(vmi.spec).map((claimName, index) => ({
         name: `claim-${index}`,
         persistentVolumeClaim: {claimName},
@@ -114,7 +120,7 @@ export async function failImagePull(turn: Turn, pod: Pod, vmi: Vmi): Promise<str
   await turn.pods.setStatus(pod, {
     conditions: withConditions(pod.status?.conditions, UNPAUSED, ...unready),
     initContainerStatuses: disks.map(statusOf),
-    containerStatuses: [statusOf(COMPUTE)],
+    containerStatuses: containersOf(vmi).map(statusOf),
   })
   await record(turn, pod, 'kubelet', [
     'Warning',
@@ -132,7 +138,9 @@ export function runLauncher(turn: Turn, pod: Pod, vmi: Vmi): Promise<Pod> {
     initContainerStatuses: diskContainers(vmi).map((disk) =>
       inState(disk, {terminated: {exitCode: 0, reason: 'Completed'}}, true),
     ),
-    containerStatuses: [inState(COMPUTE, {running: {startedAt: timestamp(new Date())}}, true)],
+    containerStatuses: containersOf(vmi).map((container) =>
+      inState(container, {running: {startedAt: timestamp(new Date())}}, true),
+    ),
   })
 }
 

@@ -11,13 +11,16 @@ import {
   timestamp,
 } from '../../../model/object.js'
 import {hasFault} from '../../faults.js'
+import type {Authority} from '../../servers/pki.js'
 import {type Dv, Dvs, type Vm, type Vmi, Vmis, Vms} from '../kinds.js'
+import {serveKubeletApi} from '../kubelet-api.js'
 import type {Simulator} from '../simulator.js'
 import type {Site} from '../site.js'
 import {hasImportFailed, importVolumes} from './data-volume.js'
 import {hasLasted, isFinal, no, record, type Turn, VM_FINALIZER, withConditions} from './host.js'
 import {nextHostAmong, simulateHosts} from './hosts.js'
 import {createInstance, runInstance, stopInstance} from './instance.js'
+import {launcherLogs} from './pod-logs.js'
 import {byClaim, keepStrayClaim, simulateStorage} from './storage.js'
 
 const FIRST_BACKOFF_MS = 10_000
@@ -131,14 +134,19 @@ async function tend(turn: Turn, key: ObjectKey): Promise<unknown> {
 }
 
 /** KubeVirt and CDI. Each site has a range of guest addresses of its own, chosen by `index`. */
-export async function simulateKubevirt(simulator: Simulator, site: Site, index: number): Promise<void> {
+export async function simulateKubevirt(
+  simulator: Simulator,
+  site: Site,
+  index: number,
+  authority: Authority,
+): Promise<void> {
   const {signal, pace} = simulator
+  const guests = {vms: await site.table(Vms), vmis: await site.table(Vmis), pods: await site.table(Pods)}
+  const kubelet = await serveKubeletApi(authority, launcherLogs({...guests, pace}), signal)
   const tables = {
-    vms: await site.table(Vms),
-    vmis: await site.table(Vmis),
+    ...guests,
     dvs: await site.table(Dvs),
-    pods: await site.table(Pods),
-    hosts: await simulateHosts(simulator, site),
+    hosts: await simulateHosts(simulator, site, kubelet),
     claims: await simulateStorage(simulator, site),
   }
   // Seeded from the store, so that a restarted simulator hands out no address that is in use.

@@ -1,0 +1,65 @@
+import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
+import * as kinds from '../../../fleet/kinds.js'
+import {CONTAINERS, hasContainer, launcherOf, logOf, vmOf} from '../../../fleet/logs.js'
+import {isUp, RELATIONS} from '../../../fleet/relations.js'
+import type {Machine} from '../../../model/cluster-api.js'
+import {conditionOf} from '../../../model/conditions.js'
+import type {LogLine} from '../../../model/log-lines.js'
+import {isDeleting} from '../../../model/object.js'
+import {amiss} from '../../../model/polarity.js'
+import {epochOf, type Time} from '../../../model/time.js'
+import {analyzer, finding} from '../../analyzer.js'
+import {overlap} from '../nodes/networks.js'
+import {failuresIn, type GuestFailure} from './failures.js'
+
+/** What a guest printed earlier than this before its Node went silent did not silence it. */
+const LONGEST_DECLINE_MS = 10 * 60_000
+/** The kernel's uptime, and the name of the program. */
+const PREFIX = /^(\s*\[\s*[\d.]+\])?\s*([\w-]+\[\d+\]:)?\s*/
+const LONGEST_QUOTE = 500
+
+/** A source gives the same array until it reads the log again. */
+const searched = new WeakMap<readonly LogLine[], GuestFailure[]>()
+
+/** Nothing, where the machine's Node is heard from, or may yet turn out to be. */
+function silenceOf(machine: Found<Machine>, graph: Graph): {hasJoined: boolean; since?: Time} | undefined {
+  const {spec, status} = machine.value
+  if (!spec.providerID && !status?.nodeRef) return {hasJoined: false}
+  const node = graph.one(RELATIONS.node, machine)
+  if (node?.is === 'unknown' && node.why === 'pending') return undefined
+  if (node?.is !== 'present' && !status?.nodeRef) return {hasJoined: false}
+  const ready = node?.is === 'present' ? conditionOf(node.value, 'Ready') : amiss(machine.value, 'NodeReady')
+  const isSilent = ready?.status === 'Unknown' && !/ConnectionDown|InspectionFailed/.test(ready.reason ?? '')
+  return isSilent ? {hasJoined: true, since: ready.lastTransitionTime} : undefined
+}
+
+const quoted = ({text}: LogLine): string => text.replace(PREFIX, '').slice(0, LONGEST_QUOTE)
+
+/** Reads the console of a VM that runs and whose Node is not heard from. */
+export const guestConsole = analyzer(kinds.Machines, (machine, graph) => {
+  const silence = isDeleting(machine.value) ? undefined : silenceOf(machine, graph)
+  const instance = silence && ifFound(graph.one(RELATIONS.instance, vmOf(machine, graph)))
+  const pod = instance && isUp(instance.value) ? launcherOf(instance, graph) : undefined
+  const log = pod && hasContainer(pod.value, CONTAINERS.console) && graph.log(logOf(pod, CONTAINERS.console))
+  if (!silence || !instance || !log) return undefined
+  const failures = searched.get(log) ?? failuresIn(log)
+  searched.set(log, failures)
+  const upSince = conditionOf(instance.value, 'Ready')?.lastTransitionTime
+  const counts = ({reason, lines, isFatal}: GuestFailure): boolean => {
+    const time = epochOf(lines.at(-1)?.time)
+    if (silence.hasJoined)
+      return (
+        Boolean(isFatal) &&
+        (time ? time > epochOf(silence.since) - LONGEST_DECLINE_MS : !/^Guest/.test(reason))
+      )
+    // Ranges that overlap are why a join fails.
+    return Boolean(isFatal) || !overlap(machine, instance, graph, upSince)
+  }
+  return failures.filter(counts).map(({reason, lines, isRetried}) => {
+    // kubeadm lists what its checks found below a line that only says that they failed.
+    const line = lines.find(({text}) => text.includes('[ERROR ')) ?? lines.at(-1)
+    const since = (isRetried ? undefined : lines[0]?.time) ?? upSince
+    const found = finding(reason, instance, {words: line && quoted(line), since: since?.replace(/\.\d+/, '')})
+    return {...found, quotes: lines.map((one) => ({...one, text: quoted(one)}))}
+  })
+})
