@@ -39,7 +39,7 @@ export interface SnapshotIndex {
   readonly readAt: string
   readonly writtenBy: string
   /** What it was taken of. Without a namespace, of all. */
-  readonly subject: {readonly kind?: string; readonly namespace?: string; readonly name?: string}
+  readonly subject: {readonly kind?: string; readonly namespace?: string; readonly name?: string; readonly selector?: string}
   /** For each kind, the fields whose values were hidden. */
   readonly masked: Readonly<Record<string, readonly string[]>>
   readonly notices: readonly string[]
@@ -86,7 +86,7 @@ const INDEX = shaped({
   version: number,
   takenAt: time,
   readAt: time,
-  subject: shaped({}, {kind: text, namespace: text, name: text}),
+  subject: shaped({}, {kind: text, namespace: text, name: text, selector: text}),
   notices: listOf(text),
   kinds: mapOf(
     either(FAILED, shaped({group: text, versions: listOf(text), kind: text, plural: text, namespaced: flag})),
