@@ -10,7 +10,7 @@ import {oneLine} from './terminal-text.js'
 
 /** What `describe -o wide` prints into a pipe, with its notices. */
 export function reportOf({streams}: Output, description: Description, subject: Subject): string {
-  const pieces = [`As of ${timestamp(description.time)}\n\n`]
+  const pieces = [`As of ${timestamp(new Date(description.time.getTime()))}\n\n`]
   const stream = {writable: true, write: (text: string) => pieces.push(text) > 0} as NodeJS.WriteStream
   printDescription(new Output({...streams, stdout: stream, stderr: stream}), description, subject, 'wide')
   return pieces.join('')
@@ -30,5 +30,6 @@ export function printSaved(output: Output, {clusters}: SnapshotIndex, path: stri
   const count = held.reduce((sum, {objects}) => sum + objects, 0)
   const what = `${counted(count, 'object')} of ${counted(held.length, 'cluster')}`
   output.notice(`Saved ${what}${path === undefined ? '' : ` to ${oneLine(path)}`}, with secrets masked.`)
-  if (path !== undefined) output.notice('Read it with `kubectl capk why --from FILE`, or unpack it with tar.', 'dim')
+  if (path !== undefined)
+    output.notice('Read it with `kubectl capk why --from FILE`, or unpack it with tar.', 'dim')
 }

@@ -1,3 +1,4 @@
+import type {SnapshotIndex} from '../fleet/snapshot/format.js'
 import type {FleetSource} from '../fleet/source.js'
 import {LiveCache} from '../fleet/sources/live/live-cache.js'
 import {type LiveOptions, LiveSource} from '../fleet/sources/live/live-source.js'
@@ -20,6 +21,8 @@ export interface OpenSource {
   readonly source: FleetSource
   /** The namespace that was asked for, or none for all. */
   readonly scope: string | undefined
+  /** What the source was taken of, if it is a snapshot. */
+  readonly saved?: SnapshotIndex['subject']
   /** Works something out until it rests on no pending answer. */
   settle<T>(work: () => T): Promise<T>
 }
@@ -40,7 +43,8 @@ export async function openDump(
   const scope = connection.allNamespaces ? undefined : connection.namespace
   if (scope !== undefined) segment(scope)
   const {openFiles} = await import('../fleet/sources/files/index.js')
-  return {source: await openFiles(from, {at, signal}), scope, settle: async (work) => work()}
+  const source = await openFiles(from, {at, signal})
+  return {source, scope, saved: source.savedSubject, settle: async (work) => work()}
 }
 
 /** For a single look, which opens no watch and cannot write. */

@@ -22,7 +22,10 @@ export interface SnapshotRequest extends SourceRequest, SubjectRequest {
 }
 
 /** Diagnoses a subject, and keeps all that this rests on and all that relates to it. */
-export function record(source: FleetSource, subject: Subject): {recorder: Recorder; description: Description} {
+export function record(
+  source: FleetSource,
+  subject: Subject,
+): {recorder: Recorder; description: Description} {
   const recorder = new Recorder(source)
   const description = describe(recorder, subject)
   const graph = new Graph(recorder)
@@ -33,7 +36,9 @@ export function record(source: FleetSource, subject: Subject): {recorder: Record
 }
 
 function savedSubject(subject: Subject, selector: string | undefined): SnapshotIndex['subject'] {
-  return 'key' in subject ? {kind: subject.resource.kind, ...subject.key} : {namespace: subject.namespace, selector}
+  return 'key' in subject
+    ? {kind: subject.resource.kind, ...subject.key}
+    : {namespace: subject.namespace, selector}
 }
 
 export async function takeSnapshot(

@@ -57,9 +57,18 @@ export function isReadByName({resource}: Focus): boolean {
 export async function subjectOf(
   focus: Focus,
   request: SubjectRequest,
-  {source, scope, settle}: OpenSource,
+  {source, scope, saved, settle}: OpenSource,
 ): Promise<Subject> {
   const {resource, name, selector} = focus
+  if (saved && name === undefined && !selector && (scope === undefined || scope === saved.namespace)) {
+    // A snapshot holds all of its own subject, and only part of anything wider.
+    const own = {
+      resource: FOCUS_KINDS.find(({kind}) => kind === saved.kind),
+      name: saved.name,
+      selector: saved.selector ? parseSelector(saved.selector) : undefined,
+    }
+    return subjectOf(own, request, {source, scope: saved.namespace, settle})
+  }
   if (name === undefined) {
     const subject = {namespace: scope, selector}
     prefetch(source, scope)

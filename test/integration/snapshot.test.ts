@@ -13,14 +13,24 @@ const PLANTED = 'pl4nted'
 
 let fleet: Fleet
 let worker: string
-const live = (args: string[], account = fleet.management.product) => capk([...args, ...SLOW], {kubeconfig: account})
+const live = (args: string[], account = fleet.management.product) =>
+  capk([...args, ...SLOW], {kubeconfig: account})
 const scratch = () => join(mkdtempSync(join(fleet.folder, 'snapshot-')), 'saved.tgz')
-const verdictOf = ({code, json}) => ({code, blockers: json.blockers.map(({next, ...rest}) => rest), notices: json.notices})
+const verdictOf = ({code, json}) => ({
+  code,
+  blockers: json.blockers.map(({next, ...rest}) => rest),
+  notices: json.notices,
+})
 
 beforeAll(async () => {
   fleet = await startFleet()
   await fleet.addCluster({name: 'blue', namespace: 'team', workers: 1, faults: {workers: ['unschedulable']}})
-  await fleet.addCluster({name: 'green', namespace: 'team', workers: 1, faults: {workers: ['bootstrap-hangs']}})
+  await fleet.addCluster({
+    name: 'green',
+    namespace: 'team',
+    workers: 1,
+    faults: {workers: ['bootstrap-hangs']},
+  })
   const settle = async () => {
     await fleet.simulators.idle()
     await capk(['reconcile', '-n', 'team', '--request-timeout=60s'], {kubeconfig: fleet.management.admin})
@@ -49,17 +59,27 @@ test.each([
   const expected = verdictOf(await live(['why', ...args(), '-o', 'json']))
   expect(expected.blockers.map(({reason}) => reason)).toContain('Unschedulable')
   expect(verdictOf(await capk(['why', '--from', file, '-o', 'json']))).toEqual(expected)
-  expect(execFileSync('tar', ['-xzOf', file, '--wildcards', '*/report.txt']).toString()).toContain('Unschedulable')
+  expect(execFileSync('tar', ['-xzOf', file, '--wildcards', '*/report.txt']).toString()).toContain(
+    'Unschedulable',
+  )
 })
 
 test('it holds no secret', async () => {
-  const volume = {name: 'own', cloudInitNoCloud: {userData: `#!/bin/sh\necho ${PLANTED}`, networkData: PLANTED}}
+  const volume = {
+    name: 'own',
+    cloudInitNoCloud: {userData: `#!/bin/sh\necho ${PLANTED}`, networkData: PLANTED},
+  }
   const template = {metadata: {annotations: {'kubevirt.io/ignitiondata': PLANTED}}, spec: {volumes: [volume]}}
   const {client} = fleet.management
   const key = {namespace: 'team', name: worker}
   await client.patch(KubevirtMachines, key, {spec: {virtualMachineTemplate: {spec: {template}}}})
   await fleet.management.apply([
-    {apiVersion: 'v1', kind: 'Secret', metadata: {...key, annotations: {note: PLANTED}}, stringData: {extra: PLANTED}},
+    {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: {...key, annotations: {note: PLANTED}},
+      stringData: {extra: PLANTED},
+    },
   ])
   const file = scratch()
   expect((await live(['snapshot', '-A', '--to', file])).code).toBe(0)
@@ -69,14 +89,24 @@ test('it holds no secret', async () => {
   expect(text).toMatch(/extra: '\*\*\*'/)
   const {items} = await client.list(Secrets, {namespace: 'team'})
   const secrets = await Promise.all(items.map(({metadata}) => client.get(Secrets, metadata)))
-  const values = secrets.flatMap((secret) => Object.values(secret!.data!)).filter((value) => value.revealText().length > 20)
+  const values = secrets
+    .flatMap((secret) => Object.values(secret!.data!))
+    .filter((value) => value.revealText().length > 20)
   expect(values.length).toBeGreaterThan(5)
   const forms = values.flatMap((value) => [value.revealText(), value.revealBase64()])
-  expect([PLANTED, 'PRIVATE KEY', 'client-key-data', ...forms].filter((form) => text.includes(form))).toEqual([])
+  expect([PLANTED, 'PRIVATE KEY', 'client-key-data', ...forms].filter((form) => text.includes(form))).toEqual(
+    [],
+  )
 })
 
 test('it notes what an account may not read, and writes to a pipe', async () => {
-  const rules = [{apiGroups: ['cluster.x-k8s.io', 'infrastructure.cluster.x-k8s.io'], resources: ['*'], verbs: ['get', 'list']}]
+  const rules = [
+    {
+      apiGroups: ['cluster.x-k8s.io', 'infrastructure.cluster.x-k8s.io'],
+      resources: ['*'],
+      verbs: ['get', 'list'],
+    },
+  ]
   const kubeconfig = await fleet.management.account('tenant', rules, 'team')
   const expected = verdictOf(await live(['why', 'cluster/blue', '-n', 'team', '-o', 'json'], kubeconfig))
   const script = `kubectl capk snapshot cluster/blue -n team --to - ${SLOW.join(' ')} | kubectl capk why --from - -o json`
@@ -91,7 +121,13 @@ test('it leaves an earlier snapshot alone, and no file when it fails', async () 
   expect([missing.code, existsSync(file)]).toEqual([2, false])
   const {kubeconfig} = fleet.management.product
   const before = readFileSync(kubeconfig)
-  expect(await live(['snapshot', '--to', kubeconfig])).toMatchObject({code: 2, stderr: expect.stringContaining('exists already')})
+  expect(await live(['snapshot', '--to', kubeconfig])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('exists already'),
+  })
   expect(readFileSync(kubeconfig)).toEqual(before)
-  expect(await live(['snapshot', '--to', join(file, 'below.tgz')])).toMatchObject({code: 2, stderr: expect.stringContaining('no such file')})
+  expect(await live(['snapshot', '--to', join(file, 'below.tgz')])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no such file'),
+  })
 })

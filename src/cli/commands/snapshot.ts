@@ -32,7 +32,11 @@ Exits 0 when it has written the file, whatever the fleet's health.`
     ...connectionFlags,
     ...selectionFlags,
     ...routeFlag,
-    to: Flags.string({summary: 'The file to write, or - for stdout', helpValue: '<file.tgz>', required: true}),
+    to: Flags.string({
+      summary: 'The file to write, or - for stdout',
+      helpValue: '<file>',
+      required: true,
+    }),
     timeout: durationFlag({
       summary: 'How long an infra or workload cluster may stay silent before it is left out',
       positive: true,
@@ -67,7 +71,8 @@ Exits 0 when it has written the file, whatever the fleet's health.`
     )
     output.progress()
     // A failed write stops the command through its signal, which also sets the exit code.
-    const failure = to === undefined && (await new Promise((done) => output.streams.stdout.write(archive, done)))
+    const failure =
+      to === undefined && (await new Promise((done) => output.streams.stdout.write(archive, done)))
     if (failure) return Exit.failed
     printSaved(output, snapshot.index, to)
     return Exit.ok

@@ -72,6 +72,9 @@ function objects(types: ReturnType<typeof typesOf>, {takesAny = false} = {}): Su
   }
 }
 
+const described: Subject = (line, typed) =>
+  line.args.length > 1 || line.args[0]?.includes('/') ? [] : objects(DESCRIBED)(line, typed)
+
 const probed: Subject = (line) =>
   live(line, async (lookup) => {
     const sources = line.flags.get('source')?.flatMap((list) => list.split(',')) ?? ['capi', 'kubesphere']
@@ -92,12 +95,12 @@ async function sandboxMachines(line: CommandLine): Promise<Words> {
 
 /** By the command's ID. */
 export const ARGUMENTS: Readonly<Record<string, Subject>> = {
-  describe: (line, typed) =>
-    line.args.length > 1 || line.args[0]?.includes('/') ? [] : objects(DESCRIBED)(line, typed),
+  describe: described,
   probe: probed,
   reconcile: objects(RECONCILED),
   'sandbox:fault': (line) =>
     line.args.length === 0 ? sandboxMachines(line) : Object.keys({...VM_FAULTS, ...VM_INCIDENTS}),
+  snapshot: described,
   top: ({args}) => (args.length === 0 ? VIEWS : []),
   trace: objects(FAMILIAR, {takesAny: true}),
 }

@@ -39,7 +39,12 @@ export interface SnapshotIndex {
   readonly readAt: string
   readonly writtenBy: string
   /** What it was taken of. Without a namespace, of all. */
-  readonly subject: {readonly kind?: string; readonly namespace?: string; readonly name?: string; readonly selector?: string}
+  readonly subject: {
+    readonly kind?: string
+    readonly namespace?: string
+    readonly name?: string
+    readonly selector?: string
+  }
   /** For each kind, the fields whose values were hidden. */
   readonly masked: Readonly<Record<string, readonly string[]>>
   readonly notices: readonly string[]

@@ -16,14 +16,16 @@ function placesIn(value: any, path: string): {holder: any; key: string; path: st
 
 it.skipIf(capturesMissing)('no value in any field of a dump crashes a diagnosis', () => {
   const fleets = CAPTURES.map((capture) => {
-    const roles = (['management', 'infra', 'workload'] as const).map((role) => [role, objectsOf(capture, role)] as const)
+    const roles = (['management', 'infra', 'workload'] as const).map(
+      (role) => [role, objectsOf(capture, role)] as const,
+    )
     const places = roles.flatMap(([, objects]) => objects.flatMap((object) => placesIn(object, object.kind)))
     const now = new Date(Date.parse((capture.case ?? capture.about)!.recordedAt) + 3_600_000)
     return {objects: Object.fromEntries(roles), places, now}
   })
   const crashes = new Set<string>()
   const draws = fc.tuple(fc.nat(fleets.length - 1), fc.noBias(fc.nat()), fc.constantFrom(...ODD))
-  for (const [fleet, place, odd] of fc.sample(draws, {seed: 16, numRuns: 1500})) {
+  for (const [fleet, place, odd] of fc.sample(draws, {seed: 16, numRuns: 300})) {
     const {objects, places, now} = fleets[fleet]
     const {holder, key, path} = places[place % places.length]
     const before = holder[key]

@@ -31,31 +31,48 @@ it('opens a snapshot of format 1', async () => {
 })
 
 describe.skipIf(capturesMissing)('the captures', () => {
-  it.each(CAPTURES)('$name is judged the same from a snapshot, whole and machine by machine', async (capture) => {
-    const {recordedAt, lastedMinutes = 0} = {...capture.about, ...capture.case} as any
-    const roles = ['management', 'infra', 'workload'] as const
-    const source = sourceOf(Object.fromEntries(roles.map((role) => [role, objectsOf(capture, role)])), {
-      now: new Date(Date.parse(recordedAt) + lastedMinutes * 60_000),
-      complete: true,
-    })
-    const file = join(folderOf(), 'saved.tgz')
-    writeFileSync(file, await packed(snapshotOf(record(source, {}).recorder, ABOUT, '')))
-    const replayed = await open(file)
-    const machines = (source.list(MANAGEMENT, Machines, {}) as any).value ?? []
-    for (const subject of [{}, ...machines.map(({metadata: key}) => ({resource: Machines, key}))])
-      expect(diagnose(replayed, subject)).toEqual(diagnose(source, subject))
-  })
+  it.each(CAPTURES)(
+    '$name is judged the same from a snapshot, whole and machine by machine',
+    async (capture) => {
+      const {recordedAt, lastedMinutes = 0} = {...capture.about, ...capture.case} as any
+      const roles = ['management', 'infra', 'workload'] as const
+      const source = sourceOf(Object.fromEntries(roles.map((role) => [role, objectsOf(capture, role)])), {
+        now: new Date(Date.parse(recordedAt) + lastedMinutes * 60_000),
+        complete: true,
+      })
+      const file = join(folderOf(), 'saved.tgz')
+      writeFileSync(file, await packed(snapshotOf(record(source, {}).recorder, ABOUT, '')))
+      const replayed = await open(file)
+      const machines = (source.list(MANAGEMENT, Machines, {}) as any).value ?? []
+      for (const subject of [{}, ...machines.map(({metadata: key}) => ({resource: Machines, key}))])
+        expect(diagnose(replayed, subject)).toEqual(diagnose(source, subject))
+
+      // As `top` does, look at all of a snapshot that holds one machine.
+      const last = machines.at(-1)
+      if (!last) return
+      const {recorder} = record(source, {resource: Machines, key: last.metadata})
+      const faultsOf = (of: any) =>
+        diagnose(of, {})
+          .blockers.filter(({severity}) => severity === 'blocked')
+          .map(({reason, at}) => `${reason} ${at.name}`)
+      expect(faultsOf(source)).toEqual(expect.arrayContaining(faultsOf(await open(folderOf(filesOf(recorder))))))
+    },
+  )
 })
 
 it('hides what pods are given, and says so', () => {
   const containers = [{name: 'db', args: ['-p', 'hunter2'], env: [{name: 'DSN', value: 'hunter2'}]}]
   const pod = object('v1', 'Pod', 'shop/db', {spec: {containers}})
-  const recorder = new Recorder(sourceOf({management: blue.management, workload: [...blue.workload, pod]}, {now}))
+  const recorder = new Recorder(
+    sourceOf({management: blue.management, workload: [...blue.workload, pod]}, {now}),
+  )
   recorder.list(blue.workloadRef, Pods, {namespace: 'shop'})
   const files = filesOf(recorder)
   expect(files['workload/team/blue/shop/pods.yaml']).toContain('name: DSN')
   expect(Object.values(files).join()).not.toContain('hunter2')
-  expect(JSON.parse(files['index.json']).masked).toEqual({Pod: ['spec.containers.args', 'spec.containers.env.value']})
+  expect(JSON.parse(files['index.json']).masked).toEqual({
+    Pod: ['spec.containers.args', 'spec.containers.env.value'],
+  })
 })
 
 it('keeps every path within its folder, whatever a name holds', () => {
@@ -91,6 +108,9 @@ describe('an unpacked snapshot', () => {
   ])('is refused where its index has %s as %s', async (from, to, message) => {
     const index = join(unpacked(), 'index.json')
     writeFileSync(index, readFileSync(index, 'utf8').replace(from, to))
-    await expect(open(join(index, '..'))).rejects.toMatchObject({exit: 2, message: expect.stringMatching(message)})
+    await expect(open(join(index, '..'))).rejects.toMatchObject({
+      exit: 2,
+      message: expect.stringMatching(message),
+    })
   })
 })

@@ -16,7 +16,7 @@ import {defineResource, type Resource} from '../../../model/resource.js'
 import {absent, type Known, present, type Seen, type Unknown, unknown} from '../../../model/seen.js'
 import {counted, someOf} from '../../../model/text.js'
 import type {BootstrapVerdict} from '../../../ssh/bootstrap-check.js'
-import {getText} from '../../snapshot/format.js'
+import {getText, type SnapshotIndex} from '../../snapshot/format.js'
 import type {FleetSource, Guest, ObjectQuery, ProbeVerdict} from '../../source.js'
 import {type Attribution, attribute} from './attribution.js'
 import {ClusterFiles, type Holding} from './cluster-files.js'
@@ -61,6 +61,11 @@ export class FileSource implements FleetSource {
     this.attribution = attribute(dumps, replay?.files.get(HOME) ?? [])
     const saved = [...(replay?.files.values() ?? [])].flat()
     this.faults = [...new Set(faultNotices([...dumps.flatMap(({files}) => files), ...saved]))]
+  }
+
+  /** What the snapshot among the files was taken of. */
+  get savedSubject(): SnapshotIndex['subject'] | undefined {
+    return this.replay?.index.subject
   }
 
   now(): Date {

@@ -69,7 +69,7 @@ function timesOf(dumps: readonly Dump[], replay: Replay | undefined, at: Date | 
 export async function openFiles(
   from: readonly string[],
   options: {readonly at?: string; readonly signal: AbortSignal},
-): Promise<FleetSource> {
+): Promise<FileSource> {
   const at = options.at === undefined ? undefined : parseAt(options.at)
   const inputs = [...new Set(from)].map(parseFrom)
   if (inputs.filter(({path}) => path === STDIN).length > 1)
