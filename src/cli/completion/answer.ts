@@ -32,7 +32,7 @@ function flagsAfter({command, flags: given}: CommandLine): Candidate[] {
 
 async function valuesOf(flag: Command.Flag.Cached, line: CommandLine, typed: string): Promise<Answer> {
   if (flag.type === 'boolean') return candidates(['true', 'false'])
-  if (flag.helpValue === '<file>' || flag.helpValue === '<path>') return 'files'
+  if (/^<(?:file|(?:\[role=\])?path)>$/.test(String(flag.helpValue))) return 'files'
   const values = flag.options ?? (await FLAG_VALUES[flag.name]?.(line, typed)) ?? []
   return candidates(flag.delimiter ? withinList(values, typed) : values)
 }

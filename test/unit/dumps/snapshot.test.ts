@@ -55,7 +55,9 @@ describe.skipIf(capturesMissing)('the captures', () => {
         diagnose(of, {})
           .blockers.filter(({severity}) => severity === 'blocked')
           .map(({reason, at}) => `${reason} ${at.name}`)
-      expect(faultsOf(source)).toEqual(expect.arrayContaining(faultsOf(await open(folderOf(filesOf(recorder))))))
+      expect(faultsOf(source)).toEqual(
+        expect.arrayContaining(faultsOf(await open(folderOf(filesOf(recorder))))),
+      )
     },
   )
 })
