@@ -1,5 +1,6 @@
 // Arranges a cluster's subjects, each under its holder, and judges them from the members up.
 import {type Branch, type Found, type Graph, ifFound, type Vertex} from '../fleet/graph.js'
+import {HostedClusters, NodePools, originOf} from '../fleet/hypershift.js'
 import * as kinds from '../fleet/kinds.js'
 import {groupOfMachine, RELATIONS, type Relation} from '../fleet/relations.js'
 import {
@@ -129,6 +130,22 @@ function strays(cluster: Vertex<kinds.Cluster>, context: AssessmentContext): Ass
   ]
 }
 
+/** The NodePools for which HyperShift has made no deployment or MachineSet. */
+function barePools(
+  hosted: Found | undefined,
+  groups: readonly Assessment[],
+  awaited: readonly Assessment[],
+  context: AssessmentContext,
+): Assessment[] {
+  const made = new Set(
+    groups.map(({branch: {vertex}}) => vertex.is === 'present' && originOf(vertex.value, 'nodePool')?.name),
+  )
+  return context.graph
+    .found(RELATIONS.nodePools, hosted)
+    .filter(({key}) => !made.has(key.name))
+    .map((pool) => assess(pool, context, {awaited}))
+}
+
 export function assessCluster(cluster: Vertex<kinds.Cluster>, context: AssessmentContext): Assessment {
   const {graph} = context
   const found = ifFound(cluster)
@@ -159,6 +176,7 @@ export function assessCluster(cluster: Vertex<kinds.Cluster>, context: Assessmen
     ...infrastructure,
     ...controlPlane,
     ...workers,
+    ...barePools(ifFound(graph.one(RELATIONS.hostedCluster, found)), workers, controlPlane, context),
     ...[...machines.values()].flat(),
     ...strays(cluster, context),
     ...membersOf(RELATIONS.healthChecks, cluster, graph).map((check) => assess(check, context)),
@@ -193,6 +211,11 @@ function groupAround(
 /** One machine, deployment or pool, with as much of its cluster as holds it up. */
 export function assessPart(part: Found, context: AssessmentContext): Assessment {
   const {graph} = context
+  if (part.resource === NodePools) return assess(part, context)
+  if (part.resource === HostedClusters) {
+    const own = assess(part, context)
+    return {...own, members: barePools(part, [], [own], context)}
+  }
   const cluster = graph.get(MANAGEMENT, kinds.Clusters, clusterKeyOf(part))
   const found = ifFound(cluster)
   const isMachine = part.resource === kinds.Machines

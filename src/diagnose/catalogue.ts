@@ -156,6 +156,10 @@ export const SECTIONS = {
     ),
   },
   References: {
+    HostedSpecInvalid: after(5)(
+      'HyperShift does not accept {object} ({condition})',
+      'Correct what the message names.',
+    ),
     ClusterClassNotFound: blocked(
       '{object}, which the Cluster refers to, does not exist',
       'Apply the ClusterClass, or correct its name in the topology.',
@@ -257,7 +261,7 @@ export const SECTIONS = {
     ),
     WaitingForControlPlaneAvailable: after(120)(
       'The control plane of {object} is not up yet',
-      'Mend the first control-plane machine.',
+      'Mend the first control-plane machine, or the pods of a hosted control plane.',
       {follows: 'control plane', next: 'cluster'},
     ),
     WaitingForBootstrapData: after(10)(

@@ -12,6 +12,14 @@ import {CATALOGUE, type Step} from './catalogue.js'
 import type {Verdict} from './ranking.js'
 
 const UNPAUSED = {metadata: {annotations: {[PAUSED_ANNOTATION]: null}}, spec: {paused: false}}
+const UNTIL_NOW = {spec: {pausedUntil: null}}
+/** Other kinds are paused by an annotation alone. */
+const RESUMED: Readonly<Record<string, object>> = {
+  Cluster: UNPAUSED,
+  MachineDeployment: UNPAUSED,
+  HostedCluster: UNTIL_NOW,
+  NodePool: UNTIL_NOW,
+}
 const OURS = /^(Kubevirt)?(Cluster|Machine)$/
 
 /** Names come from clusters, and the command goes into somebody's shell. */
@@ -102,10 +110,12 @@ export class Commands {
             )
           : virtctl('start'),
       'unpause-vm': () => virtctl('unpause', 'vm'),
-      resume: () =>
-        at.resource === kinds.Clusters || at.resource === kinds.MachineDeployments
-          ? there('patch', ...named(at), '--type=merge', '-p', JSON.stringify(UNPAUSED))
-          : there('annotate', ...named(at), `${PAUSED_ANNOTATION}-`),
+      resume: () => {
+        const patch = RESUMED[at.resource.kind]
+        return patch
+          ? there('patch', ...named(at), '--type=merge', '-p', JSON.stringify(patch))
+          : there('annotate', ...named(at), `${PAUSED_ANNOTATION}-`)
+      },
       // Nothing replaces a Machine without an owner, and a control plane's may be its last.
       replace: () =>
         isA(subject, kinds.Machines) &&

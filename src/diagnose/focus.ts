@@ -1,5 +1,6 @@
 // Finds the subject that somebody asked about, also by the name of its VM or Node.
 import {type Found, type Graph, ifFound, isA} from '../fleet/graph.js'
+import {controlPlaneNamespace, type Hosted, HostedClusters, NodePools} from '../fleet/hypershift.js'
 import * as kinds from '../fleet/kinds.js'
 import {RELATIONS} from '../fleet/relations.js'
 import type {Machine} from '../model/cluster-api.js'
@@ -28,6 +29,8 @@ export const FOCUS_KINDS: readonly Resource[] = [
   kinds.VirtualMachines,
   kinds.Instances,
   kinds.Nodes,
+  HostedClusters,
+  NodePools,
 ]
 
 const byName: Index<kinds.Reporter> = {name: 'name', valuesOf: ({metadata}) => [metadata.name]}
@@ -55,6 +58,16 @@ function matchesOf(
   return listed.is === 'unknown' ? listed : (graph.list(MANAGEMENT, holder, query) ?? [])
 }
 
+/** A HostedCluster's Cluster, or a NodePool's deployment or MachineSet. HyperShift makes none for what it refuses. */
+function madeFor({resource, key, value: {spec}}: Found<Hosted>, graph: Graph): Found | undefined {
+  const namespace = controlPlaneNamespace({...key, name: spec?.clusterName ?? key.name})
+  const get = (kind: Resource, name: string | undefined): Found | undefined =>
+    name ? ifFound(graph.get(MANAGEMENT, kind, {namespace, name})) : undefined
+  return resource === HostedClusters
+    ? get(kinds.Clusters, spec?.infraID)
+    : (get(kinds.MachineDeployments, key.name) ?? get(kinds.MachineSets, key.name))
+}
+
 /** The clusters, machines and groups that go by a name. Where none is found and some kind is unread, why. */
 export function subjectsNamed(
   {resource, namespace}: Focus,
@@ -70,7 +83,7 @@ export function subjectsNamed(
     .map((found) => {
       if (isA(found, kinds.KubevirtMachines))
         return ifFound(graph.one(RELATIONS.owningMachine, found)) ?? found
-      return found
+      return isA(found, HostedClusters) || isA(found, NodePools) ? (madeFor(found, graph) ?? found) : found
     })
   const distinct = [...new Map(subjects.map((subject) => [subject.value, subject])).values()]
   const unread = results.find((result) => 'is' in result)

@@ -1,7 +1,7 @@
 // What an object of any kind says of itself.
 import type {MachineGroup} from '../fleet/kinds.js'
 import type {Condition} from '../model/conditions.js'
-import {allConditions, type ConditionState, stateOfCondition} from '../model/polarity.js'
+import {allConditions, type ConditionState, isBenign, stateOfCondition} from '../model/polarity.js'
 
 const SUMMARY = /^(Ready|Available)$/
 /** These only repeat what a pause, a deletion or its owner's rollout says. */
@@ -22,7 +22,13 @@ export function conditionsIn(state: ConditionState, object: MachineGroup): Condi
   const all = allConditions(object)
   const found = all.filter((condition) => {
     const own = stateOfCondition(condition)
-    if (own === 'well' || ECHO.test(condition.type) || isIdle(condition, object)) return false
+    if (
+      own === 'well' ||
+      ECHO.test(condition.type) ||
+      isIdle(condition, object) ||
+      isBenign(condition, object)
+    )
+      return false
     const isVouchedFor = (): boolean => all.some((other) => isSummary(other) && other.status === 'True')
     return state === (own === 'doubtful' && !isVouchedFor() ? 'failing' : own)
   })

@@ -1,8 +1,10 @@
 // From all that the analyzers find on one subject, to the one thing that holds it up.
 import {type Branch, type Graph, ifFound, isA, type Vertex, verticesOf} from '../fleet/graph.js'
+import {HostedClusters, isPausedUntil, NodePools} from '../fleet/hypershift.js'
 import * as kinds from '../fleet/kinds.js'
 import {RELATIONS} from '../fleet/relations.js'
 import {clusterNameOf, hasPausedAnnotation, PAUSED_ANNOTATION} from '../model/cluster-api.js'
+import {conditionOf} from '../model/conditions.js'
 import {isDeleting, type ObjectKey} from '../model/object.js'
 import {cannotSee} from '../model/plan.js'
 import {amiss} from '../model/polarity.js'
@@ -63,7 +65,21 @@ function graded(found: Finding, {now, stuckAfterMs}: Context): Verdict {
   return {...found, severity: 'waiting', dueAt: dueAt || undefined}
 }
 
-function pauseOf(parts: readonly Branch[], cluster: Vertex<kinds.Cluster> | undefined): Finding | undefined {
+function pauseOf(
+  parts: readonly Branch[],
+  cluster: Vertex<kinds.Cluster> | undefined,
+  {graph, now}: Context,
+): Finding | undefined {
+  // HyperShift copies its own pause to Cluster API's objects, and would overwrite a change to those.
+  for (const origin of [
+    graph.one(RELATIONS.hostedCluster, ifFound(cluster)),
+    ...parts.map(({vertex}) => vertex),
+  ]) {
+    if (!(isA(origin, HostedClusters) || isA(origin, NodePools)) || !isPausedUntil(origin.value, now))
+      continue
+    const since = conditionOf(origin.value, 'ReconciliationActive')?.lastTransitionTime
+    return finding('Paused', origin, {how: `spec.pausedUntil (${origin.value.spec?.pausedUntil})`, since})
+  }
   const paused = (at: Vertex, how: string): Finding =>
     finding('Paused', at, {how, since: amiss(ifFound(at)?.value, 'Paused')?.lastTransitionTime})
   if (ifFound(cluster)?.value.spec?.paused && cluster) return paused(cluster, 'spec.paused')
@@ -123,10 +139,11 @@ export function judge(
     undefined,
   )
 
-  const pause = pauseOf(parts, cluster)
+  const pause = pauseOf(parts, cluster, context)
   // A paused Cluster is its own blocker, not each ready member's.
-  if (!first)
-    return pause && (pause.at !== cluster || cluster === subject) ? graded(pause, context) : undefined
+  const isInherited =
+    cluster && cluster !== subject && (pause?.at === cluster || pause?.at.resource === HostedClusters)
+  if (!first) return pause && !isInherited ? graded(pause, context) : undefined
   const entry = CATALOGUE[first.reason]
   const isControllers = Boolean(first.turnOf ?? entry.turnOf ?? entry.isSymptom ?? entry.follows)
   // A pause explains whatever a controller would mend, but must not hide a fault.

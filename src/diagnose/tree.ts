@@ -1,12 +1,13 @@
 // Draws assessments. Nothing is ticked that its own conditions call unwell, or that could not be read.
 import {type Branch, type Found, type Graph, isA, type Vertex} from '../fleet/graph.js'
+import {HostedClusters, NodePools} from '../fleet/hypershift.js'
 import * as kinds from '../fleet/kinds.js'
 import {RELATIONS} from '../fleet/relations.js'
-import {isTrue} from '../model/conditions.js'
+import {conditionOf, isTrue} from '../model/conditions.js'
 import {primaryAddress} from '../model/kubevirt.js'
 import {isDeleting} from '../model/object.js'
 import type {WhyUnknown} from '../model/seen.js'
-import {counted} from '../model/text.js'
+import {counted, someOf} from '../model/text.js'
 import {addressOf} from '../reconcilers/kubevirt-cluster/load-balancer.js'
 import {objectText} from './analyzer.js'
 import {makesMachines} from './analyzers/cluster-api/groups.js'
@@ -52,6 +53,12 @@ function summaryOfHosted(object: Vertex): string | undefined {
   if (isA(object, kinds.DataVolumes)) {
     const {phase, progress} = object.value.status ?? {}
     return words(phase, phase !== 'Succeeded' && progress?.endsWith('%') && progress)
+  }
+  if (isA(object, HostedClusters) || isA(object, NodePools)) {
+    const summary = conditionOf(object.value, 'Available') ?? conditionOf(object.value, 'Ready')
+    const others = [...conditionsIn('failing', object.value), ...conditionsIn('busy', object.value)]
+    const told = new Set([summary, ...others].flatMap((condition) => condition ?? []))
+    return someOf([...told].map(conditionText)) || 'no status yet'
   }
   if (!isA(object, kinds.Nodes)) return undefined
   const {spec, status} = object.value

@@ -12,6 +12,7 @@ import {isDeleting, type KubeObject, keyText, type Labels, ownerOf} from '../mod
 import type {Index} from '../model/reader.js'
 import type {Resource} from '../model/resource.js'
 import {byCluster} from '../reconcilers/shared/indexes.js'
+import {type Hosted, HostedClusters, NodePools, originOf} from './hypershift.js'
 import * as kinds from './kinds.js'
 
 export const DEPLOYMENT_LABEL = 'cluster.x-k8s.io/deployment-name'
@@ -64,6 +65,8 @@ const byInstanceUid: Index<KubeObject> = {
 }
 const byInstanceName: Index<kinds.Migration> = {name: 'VMI name', valuesOf: ({spec}) => [spec?.vmiName]}
 
+const byHostedCluster: Index<Hosted> = {name: 'HostedCluster', valuesOf: ({spec}) => [spec?.clusterName]}
+
 export const isUp = (object: kinds.Reporter): boolean => isTrue(object, 'Ready') && !isDeleting(object)
 
 export function isMoving({status}: kinds.Instance): boolean {
@@ -110,8 +113,27 @@ export const RELATIONS = {
     },
   }),
 
+  hostedCluster: relation(kinds.Clusters, {
+    to: HostedClusters,
+    role: 'part',
+    names: (cluster) => [originOf(cluster, 'cluster')],
+    isOptional: true,
+  }),
+  nodePools: relation<Hosted, Hosted>(HostedClusters, {
+    to: NodePools,
+    role: 'member',
+    where: ({metadata}) => [byHostedCluster, metadata.name],
+  }),
+  nodePool: relation([kinds.MachineDeployments, kinds.MachineSets], {
+    to: NodePools,
+    role: 'part',
+    // A deployment hands its annotations down to its MachineSets.
+    names: (group) => (ownerOf(group, kinds.MachineDeployments) ? [] : [originOf(group, 'nodePool')]),
+    isOptional: true,
+  }),
+
   cluster: relation<KubeObject, kinds.Cluster>(
-    [kinds.Machines, kinds.KubevirtMachines, kinds.MachineDeployments, kinds.MachinePools],
+    [kinds.Machines, kinds.KubevirtMachines, kinds.MachineDeployments, kinds.MachineSets, kinds.MachinePools],
     {to: kinds.Clusters, role: 'context', names: (member) => [clusterNameOf(member)]},
   ),
   owningCluster: relation(kinds.KubevirtClusters, {

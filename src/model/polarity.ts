@@ -53,6 +53,23 @@ export function stateOfCondition({type, status, reason = '', severity}: Conditio
   return status === 'False' ? 'doubtful' : 'well'
 }
 
+export const HYPERSHIFT_GROUP = 'hypershift.openshift.io'
+export const HYPERSHIFT_VALIDATION =
+  /^(Valid((HostedControlPlane)?Configuration|Release(Image|Info)|GeneratedPayload|PlatformImage|(Machine|Tuning)Config|MachineTemplate|ArchPlatform)|SupportedHostedCluster|PlatformCredentialsFound|UpdateManagementEnabled)$/
+const HYPERSHIFT_HEALTH =
+  /^((KubeAPIServer|(Unmanaged)?Etcd|IgnitionEndpoint)?Available|(Infrastructure|AllMachines)?Ready|Degraded|ReconciliationSucceeded|AllNodesHealthy|Updating.*)$/
+
+/**
+ * HyperShift writes dozens of conditions, for every platform and feature, and leaves many of them false or
+ * unknown on a cluster that is well. So of its kinds only these count. A pool without machines is never ready.
+ */
+export function isBenign({type, status}: Condition, object: KubeObject): boolean {
+  if (!object.apiVersion?.startsWith(`${HYPERSHIFT_GROUP}/`)) return false
+  if (status === 'Unknown') return type !== 'Available'
+  const isEmpty = object.kind === 'NodePool' && fieldAt(object, 'spec', 'replicas') === 0
+  return isEmpty || !HYPERSHIFT_HEALTH.test(type)
+}
+
 const PLACES = [['v1beta2'], [], ['deprecated', 'v1beta1']] as const
 
 /** An object's conditions from wherever either version of Cluster API keeps them, the standard ones first. */

@@ -25,7 +25,7 @@ Exits 0 with no blockers, 1 if one needs a person, and 3 if all are ordinary wai
   static override args = {
     object: wordArg({
       description:
-        'A cluster, machine, machinedeployment, machinepool, kubevirtcluster, kubevirtmachine, vm or node. A bare name is looked up. Without one, the whole namespace',
+        'A cluster, machine, machinedeployment, machinepool, kubevirtcluster, kubevirtmachine, vm, node, hostedcluster or nodepool. A bare name is looked up. Without one, the whole namespace',
     }),
   }
 

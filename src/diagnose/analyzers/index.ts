@@ -8,6 +8,7 @@ import {counts, creation, remediation} from './cluster-api/groups.js'
 import {owners, references} from './cluster-api/references.js'
 import {reports} from './cluster-api/reports.js'
 import {guestConsole} from './guest/console.js'
+import {validation} from './hypershift/validation.js'
 import {eviction, migration} from './kubevirt/evacuation.js'
 import {host} from './kubevirt/host.js'
 import {launcher} from './kubevirt/launcher.js'
@@ -21,6 +22,7 @@ import {poolNodes} from './nodes/pool-nodes.js'
 export const ANALYZERS: readonly Analyzer[] = [
   ...references,
   owners,
+  validation,
   topology,
   infrastructure,
   apiServer,

@@ -4,6 +4,7 @@ import {objectText} from '../../diagnose/analyzer.js'
 import {clusterKeyOf} from '../../diagnose/assessment.js'
 import {CONTROLLERS, controllerPods} from '../../diagnose/controllers.js'
 import {type Found, type Graph, ifFound, isA} from '../../fleet/graph.js'
+import {HostedClusters, NodePools} from '../../fleet/hypershift.js'
 import * as kinds from '../../fleet/kinds.js'
 import {
   CONTAINERS,
@@ -150,6 +151,7 @@ function ofControllers(subject: Found, {previous, unfiltered}: Choice, graph: Gr
 
 function machinesOf(subject: Found, graph: Graph): Found[] {
   if (subject.resource.kind.endsWith('Machine')) return [subject]
+  if (subject.resource === HostedClusters || subject.resource === NodePools) return []
   const cluster = isA(subject, kinds.Clusters)
     ? subject
     : ifFound(graph.get(MANAGEMENT, kinds.Clusters, clusterKeyOf(subject)))

@@ -1,4 +1,5 @@
 // Believes whatever an object reports, also one of a kind that we have never heard of.
+import {HostedClusters, NodePools} from '../../../fleet/hypershift.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
 import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
@@ -15,6 +16,8 @@ const REPORTERS = [
   kinds.VirtualMachines,
   kinds.Instances,
   kinds.DataVolumes,
+  HostedClusters,
+  NodePools,
   RELATIONS.clusterClass,
   RELATIONS.clusterInfrastructure,
   RELATIONS.controlPlane,
