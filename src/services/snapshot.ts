@@ -1,8 +1,8 @@
 import {describe, type Subject} from '../diagnose/describe.js'
 import type {Description} from '../diagnose/description.js'
 import {warningsByName} from '../diagnose/events.js'
-import {Graph} from '../fleet/graph.js'
-import {Events, Secrets} from '../fleet/kinds.js'
+import {Graph, ifFound} from '../fleet/graph.js'
+import {Clusters, Events, Secrets} from '../fleet/kinds.js'
 import {packed} from '../fleet/snapshot/archive.js'
 import {type Snapshot, snapshotOf} from '../fleet/snapshot/contents.js'
 import {checkDestination, writeWhole} from '../fleet/snapshot/destination.js'
@@ -10,8 +10,10 @@ import type {SnapshotIndex} from '../fleet/snapshot/format.js'
 import {Recorder} from '../fleet/snapshot/recorder.js'
 import {walkRelations} from '../fleet/snapshot/walk.js'
 import type {FleetSource} from '../fleet/source.js'
+import {clusterNameOf} from '../model/cluster-api.js'
+import {MANAGEMENT} from '../model/cluster-ref.js'
 import {type SourceRequest, withSource} from './fleet-source.js'
-import {focusOf, isReadByName, type SubjectRequest, subjectOf} from './subject.js'
+import {focusOf, type SubjectRequest, subjectOf} from './subject.js'
 
 export interface SnapshotRequest extends SourceRequest, SubjectRequest {
   /** Without a path, nothing is written. */
@@ -29,6 +31,10 @@ export function record(
   const recorder = new Recorder(source)
   const description = describe(recorder, subject)
   const graph = new Graph(recorder)
+  // A group that is saved without some of its Machines would seem to lack them, so a part brings its cluster.
+  const part = 'key' in subject ? ifFound(graph.get(MANAGEMENT, subject.resource, subject.key)) : undefined
+  const name = part && part.resource !== Clusters && clusterNameOf(part.value)
+  if (name) describe(recorder, {resource: Clusters, key: {namespace: part.key.namespace, name}})
   walkRelations(recorder, graph, (found) => {
     if (found.resource !== Events && found.resource !== Secrets) warningsByName(found, graph)
   })
@@ -48,7 +54,7 @@ export async function takeSnapshot(
   const {to, writtenBy, selector} = request
   const focus = focusOf(request)
   if (to !== undefined) checkDestination(to)
-  const snapshot = await withSource({...request, byName: isReadByName(focus)}, signal, async (open) => {
+  const snapshot = await withSource(request, signal, async (open) => {
     const subject = await subjectOf(focus, request, open)
     const {recorder, description} = await open.settle(() => record(open.source, subject))
     const about = {writtenBy, subject: savedSubject(subject, selector)}

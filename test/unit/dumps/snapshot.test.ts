@@ -47,7 +47,7 @@ describe.skipIf(capturesMissing)('the captures', () => {
       for (const subject of [{}, ...machines.map(({metadata: key}) => ({resource: Machines, key}))])
         expect(diagnose(replayed, subject)).toEqual(diagnose(source, subject))
 
-      // As `top` does, look at all of a snapshot that holds one machine.
+      // As `top` does, look at all of a snapshot of one machine.
       const last = machines.at(-1)
       if (!last) return
       const {recorder} = record(source, {resource: Machines, key: last.metadata})
