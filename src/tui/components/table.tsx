@@ -27,6 +27,7 @@ interface TableProps {
 const GUTTER = 3
 const GAP = 2
 const WIDEST_CELL = 44
+const WIDEST_SHARE = 0.4
 const NARROWEST_CAUSE = 14
 
 /** Generated names differ at their end, so a name loses its middle. */
@@ -55,11 +56,13 @@ const TableRow = pure<{marks: string; cells: {text: string; width: number; isNam
 function fit(needs: ReadonlyMap<Column, number>, room: number, sorted: Column | undefined, pan: number) {
   const rankOf = (column: Column): number => (column === sorted ? 0 : (column.rank ?? 0))
   const ranked = [...needs].filter(([, need]) => need > 0).sort(([a], [b]) => rankOf(a) - rankOf(b))
-  const fixed = ranked.filter(([column]) => rankOf(column) === 0).length
-  const most = Math.floor((room + GAP) / Math.max(3, fixed)) - GAP
+  const fixed = ranked.filter(([column]) => rankOf(column) === 0)
+  // The widest give way until all that have to stay can.
+  let most = Math.floor(room * WIDEST_SHARE)
+  while (most > 1 && fixed.reduce((sum, [, need]) => sum + Math.min(need, most) + GAP, -GAP) > room) most--
   const widths = new Map<Column, number>()
   let left = room + GAP
-  for (const [column, need] of ranked.toSpliced(fixed, pan)) {
+  for (const [column, need] of ranked.toSpliced(fixed.length, pan)) {
     if (Math.min(need, most) + GAP > left) break
     widths.set(column, Math.min(need, most))
     left -= Math.min(need, most) + GAP

@@ -109,8 +109,10 @@ describe.skipIf(tmuxMissing)('top on a large fleet', () => {
     }
     const terminal = await startTop(['machines', '-n', 'team-1'], options)
     const screen = await terminal.waitFor(/3 blocked.*\n.*NAME[\s\S]*容量が足りません/)
-    expect(namesIn(screen, NAME)).toEqual(Array.from({length: 19}, (_, machine) => nameOf(1, machine)))
+    // The pane below takes the other half.
+    expect(namesIn(screen, NAME)).toEqual(Array.from({length: 10}, (_, machine) => nameOf(1, machine)))
     expect(Math.max(...screen.split('\n').map(widthOf))).toBeLessThanOrEqual(80)
+    expect(screen).toContain('… Enter shows all.')
     expect(screen.split('\n')[23]).toContain('q quit')
 
     await terminal.after('g Enter', 'line-0-end')
