@@ -69,7 +69,7 @@ const NAME: TopColumn<Row> = {title: 'NAME', cell: ({name}) => name, tone: healt
 const CLUSTER: TopColumn<ObjectRow> = {title: 'CLUSTER', cell: ({cluster}) => cluster}
 const INFRA: TopColumn<Row & {infra?: string}> = {
   title: 'INFRA',
-  rank: 7,
+  rank: 11,
   cell: ({infra}) => infra ?? NONE,
   wide: true,
   isSparse: true,

@@ -84,7 +84,9 @@ export function Table(props: TableProps): ReactNode {
     const texts = rows.map((row) => column.cell(row, now).slice(0, WIDEST_CELL))
     // The last column needs room for a reason, and takes what is left over for the message.
     const sizes = texts.map((text) =>
-      column === columns.at(-1) ? Math.max(NARROWEST_CAUSE, text.indexOf(':') + 2) : widthOf(text),
+      column === columns.at(-1)
+        ? Math.max(NARROWEST_CAUSE, Math.floor(width / 6), text.indexOf(':') + 2)
+        : widthOf(text),
     )
     const isEmpty = column.isSparse && column !== list.column && texts.every((text) => text === NONE)
     needs.set(
