@@ -177,7 +177,8 @@ describe.skipIf(tmuxMissing)('in a terminal', () => {
     await terminal.waitFor('Too small')
     await terminal.resize(50, 10)
     const narrow = await terminal.waitFor(/^(.*\n){9}.*q quit/)
-    expect(namesIn(narrow, NAME)).toHaveLength(5)
+    // The pane of the selected row takes the other three lines.
+    expect(namesIn(narrow, NAME)).toHaveLength(3)
   })
 
   test('sorting and filtering', async () => {
