@@ -1,4 +1,3 @@
-import {stripVTControlCharacters} from 'node:util'
 import cliTruncate from 'cli-truncate'
 import stringWidth from 'string-width'
 import wrapAnsi from 'wrap-ansi'
@@ -50,8 +49,3 @@ export function truncate(text: string, width: number): string {
 export function wrap(text: string, columns: number, {breaksWords = false} = {}): string[] {
   return widthOf(text) <= columns ? [text] : wrapAnsi(text, columns, {hard: breaksWords}).split('\n')
 }
-
-export const unpainted = stripVTControlCharacters
-export const measure = widthOf
-export const fold = (text: string, width: number): string[] =>
-  wrapAnsi(text, width, {hard: true, trim: false}).split('\n')
