@@ -71,33 +71,17 @@ export class WriteVersions {
   }
 
   /**
-   * At each update the server converts an object to the version of every entry. If it cannot, it
-   * stores the update without any entry, and reports success. A dry run shows that beforehand.
+   * At each update the server converts an object to the version of every entry. If that fails, or gives
+   * what the schema refuses, it stores the update without any entry, and reports success. A dry run shows that.
    */
   private async protectManagedFields(resource: Resource, version: string, call: Call): Promise<void> {
     const dryRun = requestFor(resource, version, {...call, query: {...call.query, dryRun: 'All'}})
     if (isTracked(parseReply(this.server, (await this.server.request(dryRun)).text))) return
     if (!isTracked(await this.read(resource, version, call))) return
-    // Where conversion works and gives an object that its schema refuses, no wait would help any writer.
-    if (await this.converts(resource, version, call)) return
     throw new Failure(
-      `Did not ${dryRun.doing} on ${this.server.options.name}: the server would erase the object's managed fields, since some are of another version and the conversion webhook does not answer.`,
-      `${controllerOf(resource.group)} serves that webhook. Bring it back, and run this again.`,
+      `Did not ${dryRun.doing} on ${this.server.options.name}: the server would erase the object's managed fields, since some are of another version, to which it cannot convert the object.`,
+      `${controllerOf(resource.group)} serves the conversion webhook. If it is down, bring it back. Otherwise check that it and the CRD are of one release.`,
     )
-  }
-
-  private async converts(resource: Resource, version: string, call: Call): Promise<boolean> {
-    const other = (await this.schemas.discovery.catalog()).resources.find(
-      (served) => qualifiedName(served) === qualifiedName(resource) && served.versions[0] !== version,
-    )
-    if (!other) return false
-    try {
-      await this.read(resource, other.versions[0], call)
-      return true
-    } catch (error) {
-      if (error instanceof Failure) return false
-      throw error
-    }
   }
 
   /** The object that a write is about, as the server sends it. A failure is that write's. */

@@ -206,6 +206,16 @@ describe('a Machine with a managed-fields entry of another version', () => {
     expect(await entriesOf('new', 'b')).toEqual(expect.arrayContaining(before))
   })
 
+  it('gets no write either while the webhook answers with what the schema refuses', async () => {
+    webhook.state = 'garbles'
+    const {client} = connect()
+    const key = {namespace: 'new', name: 'b'}
+    const before = await entriesOf('new', 'b')
+    await client.get(Machines, key)
+    await expect(client.patch(Machines, key, {metadata: {labels: {c: 'd'}}})).rejects.toThrow('would erase')
+    expect(await entriesOf('new', 'b')).toEqual(before)
+  })
+
   it('is protected from a patch of its metadata too, while one without such an entry is written at once', async () => {
     const {client} = connect()
     await client.list(Machines, {namespace: 'new'})

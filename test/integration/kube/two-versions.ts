@@ -47,12 +47,13 @@ export async function startWebhook(authority) {
     if (webhook.state === 'down') return void incoming.socket.destroy()
     const {request, ...review}: any = await json(incoming)
     const convertedObjects = request.objects.map((each) => convert(each, request.desiredAPIVersion))
+    if (webhook.state === 'garbles') for (const {spec} of convertedObjects) spec.clusterName = 7
     const response = {uid: request.uid, convertedObjects, result: {status: 'Success'}}
     reply.writeHead(200, {'content-type': 'application/json'}).end(JSON.stringify({...review, response}))
   })
   const clientConfig = {url: `https://127.0.0.1:${await listen(server)}`, caBundle: btoa(authority.cert)}
   const webhook = {
-    state: 'up' as 'up' | 'down' | 'hangs',
+    state: 'up' as 'up' | 'down' | 'hangs' | 'garbles',
     clientConfig,
     conversion: {strategy: 'Webhook', webhook: {clientConfig, conversionReviewVersions: ['v1']}},
     close() {
