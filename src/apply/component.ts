@@ -12,17 +12,20 @@ function displaced(members: readonly AnyObject[], input: readonly AnyObject[], p
   const controllers = members.filter(isController)
   const definitions = members.filter((object) => groupKindOf(object) === CRD)
   const dropped = controllers.filter((controller) => !stays(controller))
+  const others = members.filter((object) => object.kind !== 'Namespace' && !isController(object))
   const [before, after] = [contractsOf(members), contractsOf(input)]
   const lost = before.filter((type) => !after.includes(type))
 
   // No contract in common: even a controller of the same name is another program.
   if (after.length > 0 && lost.length > 0 && lost.length === before.length)
     return [...controllers, ...definitions]
+  // One release can also come in several files, as with its CRDs or its roles apart from its controller.
+  if (prune && controllers.length === 0 && !others.some(stays)) return others
+  if (prune && controllers.length > 0 && !input.some(isController)) return controllers
   if (dropped.length === 0) return []
   // The set holds two components already, and pruning would take one.
   if (dropped.length < controllers.length) return prune && lost.length > 0 ? dropped : []
   // A release may rename its controller. It then keeps its kinds or, having none, most of its objects.
-  const others = members.filter((object) => object.kind !== 'Namespace' && !isController(object))
   const isRenamed =
     definitions.length > 0
       ? definitions.some(stays) && lost.length === 0 && after.length === before.length
