@@ -1,6 +1,7 @@
 import type {Catalog} from '../kube/discovery.js'
 import {ApiError} from '../kube/errors.js'
 import {ConfigMaps} from '../model/core.js'
+import type {AnyObject} from '../model/object.js'
 import type {Context} from './context.js'
 import type {Input} from './input/load.js'
 import {identityOf} from './input/manifest.js'
@@ -38,10 +39,14 @@ export async function findFormerSets(
     const members = (await survey(former, [], inventory.places, catalog)).strays
       .map(({object}) => object)
       .filter((object) => object.kind !== 'Namespace' && isProvenMember(former, object))
+    const isWanted = (object: AnyObject): boolean => wanted.has(identityOf(object))
+    const isOfProvider = (object: AnyObject): boolean => setNameOf([object]) === context.set.name
+    // A person may have given a set such a name too, and what else it holds would be pruned as this set's.
+    if (name !== formerSetName && !members.every((object) => isWanted(object) || isOfProvider(object)))
+      return []
     // An upgrade with --take-from-sets left behind what the release had dropped.
-    const isLeftover = !members.some(isController) && setNameOf(members) === context.set.name
-    const isOurs = isLeftover || members.some((object) => wanted.has(identityOf(object)))
-    return isOurs ? [inventory] : []
+    const isLeftover = !members.some(isController) && members.some(isOfProvider)
+    return isLeftover || members.some(isWanted) ? [inventory] : []
   })
   return (await Promise.all(found)).flat()
 }
