@@ -16,6 +16,7 @@ import {HIDDEN, hide, type Mask, maskMessage, maskText, maskValue} from './secre
 export {type Mask, maskText}
 
 const MARKED = /\*\*\*#\d+#/g
+const VARIABLE_LISTS = ['variables', 'overrides']
 
 function mapFields(record: object, convert: (value: unknown, name: string) => unknown): object {
   let changed: Record<string, unknown> | undefined
@@ -49,6 +50,8 @@ interface Place {
   readonly parent: string
   /** Within what becomes user data, where only text that is known to be harmless is shown. */
   readonly isBootstrap: boolean
+  /** Within a variable's value, whose fields people name as freely as the variable. */
+  readonly isVariable?: boolean
 }
 
 /** A variable, a flag or a JSON patch says itself which field its value is for, and a schema which one it describes. */
@@ -62,20 +65,27 @@ function placeOf(holder: Record<string, unknown>, field: string, outer: Place): 
     const name = steps.at(-1) ?? field
     return {name, parent: steps.at(-2) ?? '', isBootstrap: isBootstrap || steps.includes('files')}
   }
-  if ((field === 'value' || field === 'schema') && typeof holder.name === 'string')
-    return {name: holder.name, parent: outer.name, isBootstrap}
-  if (field === 'openAPIV3Schema' || (field === 'template' && typeof holder.template === 'string'))
+  const isVariable = outer.isVariable || (field === 'value' && VARIABLE_LISTS.includes(outer.name))
+  if (['value', 'schema', 'definitions'].includes(field) && typeof holder.name === 'string')
+    return {name: holder.name, parent: outer.name, isBootstrap, isVariable}
+  // A ClusterClass's status repeats each variable's schema, with where it is `from`.
+  const isSchema = field === 'openAPIV3Schema' || (field === 'schema' && 'from' in holder)
+  if (isSchema || (field === 'template' && typeof holder.template === 'string'))
     return {...outer, isBootstrap}
-  return {name: field, parent: outer.name, isBootstrap}
+  return {name: field, parent: outer.name, isBootstrap, isVariable}
 }
 
-function holdsSecret(holder: Record<string, unknown>, field: string, {name, parent}: Place): boolean {
+function holdsSecret(
+  holder: Record<string, unknown>,
+  field: string,
+  {name, parent, isVariable}: Place,
+): boolean {
   if (holder.kind === 'Secret' && (field === 'data' || field === 'stringData')) return true
   // Compressed manifests, key stores and the like cannot be searched.
   if (field === 'binaryData') return holder.kind === 'ConfigMap'
   const value = holder[field]
   if (value === '' || typeof value === 'boolean') return false
-  if (field === 'value' && isSecretVariable(name)) return true
+  if ((field === 'value' || isVariable) && isSecretVariable(name)) return true
   if (field === 'default' || field === 'example') return isSecretVariable(parent)
   if (isRecord(value)) return false
   if (BOOTSTRAP_FIELDS.has(name)) return true
