@@ -6,11 +6,11 @@ import {type Service, Services} from '../../model/core.js'
 import {recordedServiceLocation} from '../../model/location.js'
 import {isDeleting, keyText} from '../../model/object.js'
 import {failed, type Next, waiting} from '../../model/plan.js'
-import {otherOwnerOfService, ownerMark, type Tenant} from '../shared/ownership.js'
+import {ownerMark, type Tenant} from '../shared/ownership.js'
 import {type ClusterFacts, hasHadService} from './observe.js'
 import {endpointAddress, isAbsenceProved, lostClusterIP, recordService} from './service-site.js'
 
-export function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
+function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
   return {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
 }
 
@@ -75,12 +75,11 @@ function planMissing(facts: ClusterFacts): LoadBalancerPlan {
 
 export function planLoadBalancer(facts: ClusterFacts, service: Service | undefined): LoadBalancerPlan {
   if (!service) return planMissing(facts)
-  const {subject, site, infra} = facts
+  const {subject, site, infra, otherOwner} = facts
   const name = `Service ${keyText(facts.serviceKey)}`
   const on = refTo(infra, Services, service)
-  const owner = otherOwnerOfService(service, tenantOf(facts))
-  if (owner) {
-    const message = `${name} on the infra cluster belongs to ${owner}. Give this cluster another name or infra namespace.`
+  if (otherOwner) {
+    const message = `${name} on the infra cluster belongs to ${otherOwner}. Give this cluster another name or infra namespace.`
     return {
       actions: hasHadService(subject) ? [] : recordService(subject, site.configured ?? site.location),
       obstacle: failed('ServiceNotOurs', message, {on}),

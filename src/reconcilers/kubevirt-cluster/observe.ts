@@ -1,4 +1,5 @@
 import type {Observer} from '../../engine/reconciler.js'
+import {OWNER_ANNOTATION} from '../../model/annotations.js'
 import {
   isExternallyManaged,
   type KubevirtCluster,
@@ -53,6 +54,8 @@ export interface ClusterFacts {
   readonly infra: InfraRef
   readonly serviceKey: ObjectKey
   readonly service: Seen<Service>
+  /** Whose that Service is, if it is not this cluster's. */
+  readonly otherOwner?: string
   /** Where the Service is not found and the site is not on record: whether other signs say that it was there. */
   readonly isSiteConfirmed?: boolean
   readonly keySecret: Seen<Secret>
@@ -103,6 +106,26 @@ async function hasVmsIn(
   return machines.is === 'unknown' || machines.value.some(({spec}) => spec?.providerID) ? false : undefined
 }
 
+/** Upstream's Service tells only its Cluster's name, which tenants can share. The VMs that it selects tell the rest. */
+async function otherOwnerOf(
+  observer: Observer,
+  subject: KubevirtCluster,
+  {infra, namespace}: Location,
+  service: Service,
+  tenant: Tenant,
+): Promise<Known<string | undefined>> {
+  const owner = otherOwnerOfService(service, tenant)
+  if (owner || service.metadata.annotations?.[OWNER_ANNOTATION] || subject.status?.ready)
+    return present(owner)
+  const labelSelector = `${CLUSTER_LABEL}=${tenant.cluster}`
+  const vms = await observer.select(infra, VirtualMachines, {namespace, labelSelector})
+  if (vms.is === 'unknown')
+    return vms.why === 'forbidden' || vms.why === 'not-served' ? present(undefined) : vms
+  const homes = vms.value.flatMap(({metadata}) => metadata.labels?.[MACHINE_NAMESPACE_LABEL] ?? [])
+  const isAnothers = homes.length > 0 && !homes.includes(tenant.namespace)
+  return present(isAnothers ? `Cluster ${homes[0]}/${tenant.cluster}` : undefined)
+}
+
 export async function observeCluster(
   observer: Observer,
   subject: KubevirtCluster,
@@ -132,8 +155,10 @@ export async function observeCluster(
     isManaged && !isDeleting(subject) ? getBeside(observer, Secrets, subject, keySecretName) : absent,
   ])
   const {location} = site
-  const isMissing =
-    service.is === 'absent' || (service.is === 'present' && otherOwnerOfService(service.value, tenant))
+  const owner =
+    service.is === 'present' ? await otherOwnerOf(observer, subject, location, service.value, tenant) : absent
+  const otherOwner = ifPresent(owner)
+  const isMissing = service.is === 'absent' || otherOwner
   const isInDoubt = isManaged && isMissing && !site.isRecorded && hasHadService(subject)
   return {
     subject,
@@ -143,7 +168,8 @@ export async function observeCluster(
     site,
     infra: location.infra,
     serviceKey: keyAt(location),
-    service,
+    service: owner.is === 'unknown' ? owner : service,
+    otherOwner,
     isSiteConfirmed: isInDoubt
       ? (await goesWithNamespace(observer, subject, location)) || (await hasVmsIn(observer, location, tenant))
       : undefined,

@@ -25,9 +25,9 @@ import {
   waiting,
 } from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
-import {otherInfrastructureOf, otherOwnerOfService} from '../shared/ownership.js'
+import {otherInfrastructureOf} from '../shared/ownership.js'
 import type {ProviderFindings} from '../shared/provider-status.js'
-import {planLoadBalancer, tenantOf} from './load-balancer.js'
+import {planLoadBalancer} from './load-balancer.js'
 import {type ClusterFacts, EXTRAS} from './observe.js'
 import {isAbsenceProved, lostClusterIP, recordService, serviceLocationUnknown} from './service-site.js'
 import {planSshKeys} from './ssh-keys.js'
@@ -119,10 +119,7 @@ function planDeletion(facts: ClusterFacts): ClusterPlan {
     return release(`Cluster ${facts.clusterName} has ${successor}, and keeps its Service and extra resources`)
 
   if (service.is === 'unknown') return only(cannotSee('infra', service))
-  const ours =
-    service.is === 'present' && !otherOwnerOfService(service.value, tenantOf(facts))
-      ? service.value
-      : undefined
+  const ours = facts.otherOwner ? undefined : ifPresent(service)
   // A controller that reported the deletion has deleted the Service where it was.
   const wasDeleted =
     !recordedServiceLocation(subject) && conditionOf(subject, LOAD_BALANCER_AVAILABLE)?.reason === 'Deleting'
