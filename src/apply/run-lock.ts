@@ -96,6 +96,8 @@ export class RunLock {
   /** Records the contents in the same write. */
   async release(contents: Contents): Promise<void> {
     this.held.abort()
+    // If this write is stored and its reply is not seen, `abandon` must not bring back the pruned places.
+    this.contents = contents
     await this.renewal?.catch(() => {})
     await this.rewrite(contents, null)
     this.contents = undefined

@@ -1,7 +1,8 @@
 import {readFileSync} from 'node:fs'
 import {join} from 'node:path'
-import {beforeAll, describe, expect, test} from 'vitest'
-import {applySetId} from '../../../src/apply/inventory.js'
+import {beforeAll, describe, expect, test, vi} from 'vitest'
+import {applySetId, Inventory, nameSet} from '../../../src/apply/inventory.js'
+import {RunLock} from '../../../src/apply/run-lock.js'
 import {parseObjects, ROOT, upstreamMissing, upstreamPath} from '../../support/index.js'
 import {cluster} from './cluster.js'
 import {
@@ -313,4 +314,27 @@ describe('ConfigMaps that are named by version', () => {
     expect(item(upgrade, 'dropped').outcome).toBe('pruned')
     expect(await labelsOf(old[1])).toMatchObject({[CLUSTERCTL]: '', [PROVIDER]: 'infrastructure-filed'})
   })
+})
+
+test('a run that is stopped while its last write is being stored leaves the pruned kinds out of the inventory', async () => {
+  const {signal} = new AbortController()
+  const context: any = {
+    client: cluster.client,
+    set: nameSet('cut-off', 'default'),
+    runName: 'a',
+    fieldManager: 'a',
+    signal,
+  }
+  const inventory = await Inventory.read(context)
+  const lock = new RunLock(context, inventory)
+  await lock.acquire({places: ['ConfigMap/default', 'Secret/default'], formerIds: []})
+  const write = inventory.write.bind(inventory)
+  vi.spyOn(inventory, 'write').mockImplementationOnce(async (...args) => {
+    await write(...args)
+    throw new Error('stopped')
+  })
+  const after = {places: ['ConfigMap/default'], formerIds: []}
+  await expect(lock.release(after)).rejects.toThrow('stopped')
+  await lock.abandon()
+  expect(await Inventory.read(context)).toMatchObject({...after, run: undefined})
 })
