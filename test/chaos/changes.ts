@@ -5,6 +5,7 @@ import {isApiError} from '../../src/kube/errors.js'
 import {namespace, resourceOf} from '../../src/sandbox/apply.js'
 import {staging} from '../../src/sandbox/faults.js'
 import {until} from '../../src/sandbox/until.js'
+import {everOf} from './checks.js'
 import {core, haltedVm} from './fleet-scenarios.js'
 import {latest} from './history.js'
 import type {Change, ChangeKind} from './plan.js'
@@ -83,13 +84,20 @@ async function renew(tenant: Tenant, name: string, key: string, text: string): P
   return JSON.parse(atob(old.data[key])).users[0].user.token
 }
 
-/** The product goes by what it read of a Lease for this long, and no longer than the second without reading again. */
+/** For so long, the product may go by what it has read of a Lease. */
 const LEASE_TRUST_MS = 2000
-const LEASE_LIMIT_MS = 10_000
+
+/** Each reconciler's kind, and the paths that no other reconciler writes to. */
+const WRITERS = {
+  KubevirtMachine: /\/(kubevirtmachines|virtualmachines|virtualmachineinstances|pods)\b/,
+  KubevirtCluster: /\/(kubevirtclusters|services|configmaps)\b/,
+  Machine: /\/machines\b/,
+  MachinePool: /\/machinepools\b/,
+}
 
 /**
  * Both controllers come back while the product's watches of their Leases say nothing, and its requests stall.
- * A write that was decided before the stall can arrive after it. The next write to the same object has no such excuse.
+ * Each object's pass may have had one write on its way. It waits for the reply, so its next write has no such excuse.
  */
 const rival: Beginning = async (tenant, _, violations) => {
   const release = tenant.proxies.management.holdWatches(/\/leases\?/)
@@ -105,14 +113,16 @@ const rival: Beginning = async (tenant, _, violations) => {
   )
   const takenAt = performance.now()
   await sleep(LEASE_TRUST_MS + 50)
-  const excused = new Map<string, string>()
+  const sent = new Map<string, Set<string>>()
   return {
-    meet({class: kind, method, path, body, arrivedAt}) {
-      if (kind !== 'write' || arrivedAt < takenAt + LEASE_TRUST_MS) return
-      // Each of these kinds has one reconciler, whose writes follow one another.
-      const [object] = /\/(kubevirtmachines|kubevirtclusters|machines|machinepools)\/[^/?]+/.exec(path) ?? []
-      if (object && !excused.has(object)) excused.set(object, body)
-      if ((object && excused.get(object) !== body) || arrivedAt > takenAt + 2 * LEASE_LIMIT_MS)
+    meet({class: requestClass, method, path, body, arrivedAt}) {
+      const [kind] = Object.entries(WRITERS).find(([, paths]) => paths.test(path)) ?? []
+      if (requestClass !== 'write' || !kind) return
+      // A write that is sent again is no new decision.
+      const writes = (sent.get(kind) ?? new Set()).add(path + body)
+      sent.set(kind, writes)
+      const passes = everOf(tenant.chronicle, kind).length
+      if (writes.size > passes && arrivedAt > takenAt + LEASE_TRUST_MS)
         violations.push(`It sent ${method} ${path} beside a live rival`)
     },
     async end() {
