@@ -132,6 +132,9 @@ const rival: Beginning = async (tenant, _, violations) => {
   }
 }
 
+/** Long enough for each machine that waits its turn to look again, with the poll or without. */
+const FIRST_BOOT_MS = 6000
+
 /** An evicted VM comes back at once, but its kubelet takes a while. */
 const slowBoot: Beginning = async (tenant, {ms}) => {
   const {chronicle, host} = tenant
@@ -144,10 +147,11 @@ const slowBoot: Beginning = async (tenant, {ms}) => {
       const [, name] = /\/virtualmachineinstances\/([^/?]+)/.exec(path) ?? []
       if (method !== 'DELETE' || !name || boots.has(name)) return
       const [vm] = chronicle.objects('VirtualMachine', name)
+      const isFirst = boots.size === 0
       const held = stage(vm, 'no-node')
       boots.set(
         name,
-        held.then(() => sleep(500 + ms)).then(() => stage(vm, null)),
+        held.then(() => sleep(ms + (isFirst ? FIRST_BOOT_MS : 0))).then(() => stage(vm, null)),
       )
       return held
     },
