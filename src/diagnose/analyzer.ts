@@ -5,9 +5,9 @@ import type {Condition} from '../model/conditions.js'
 import {sentence} from '../model/failure.js'
 import type {LogLine} from '../model/log-lines.js'
 import {type KubeObject, keyText} from '../model/object.js'
-import {amiss} from '../model/polarity.js'
+import {allConditions, amiss} from '../model/polarity.js'
 import type {Resource} from '../model/resource.js'
-import type {Instant, Time} from '../model/time.js'
+import {type Instant, latest, type Time} from '../model/time.js'
 import {CATALOGUE, type Controller, type Reason, type Values} from './catalogue.js'
 import {SHORT_KINDS} from './description.js'
 
@@ -71,6 +71,12 @@ export function finding<R extends Reason>(reason: R, at: Named, details: Values<
 /** A condition's message and age. */
 export function asTold(condition: Condition | undefined): Details {
   return {words: condition?.message || condition?.reason, since: condition?.lastTransitionTime}
+}
+
+/** When the last of these conditions came true. */
+export function trueSince(object: KubeObject | undefined, ...types: readonly string[]): Time {
+  const met = allConditions(object).filter(({type, status}) => status === 'True' && types.includes(type))
+  return latest(met.map(({lastTransitionTime}) => lastTransitionTime))
 }
 
 /** Since when one of these conditions has been amiss; else, since the object was made. */

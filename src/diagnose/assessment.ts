@@ -107,10 +107,17 @@ function machinesByGroup(
   return groups
 }
 
-function assessInfrastructure(cluster: Vertex<kinds.Cluster>, context: AssessmentContext): Assessment[] {
+const isLeaving = ({branch: {vertex}}: Assessment): boolean =>
+  vertex.is === 'present' && isDeleting(vertex.value)
+
+function assessInfrastructure(
+  cluster: Vertex<kinds.Cluster>,
+  context: AssessmentContext,
+  awaited: readonly Assessment[] = [],
+): Assessment[] {
   const relation = RELATIONS.clusterInfrastructure
   const referred = context.graph.one(relation, ifFound(cluster))
-  return referred ? [assess(referred, context, {relation})] : []
+  return referred ? [assess(referred, context, {relation, awaited})] : []
 }
 
 /** KubevirtClusters and KubevirtMachines that name the cluster as theirs, and that nothing refers to. */
@@ -156,11 +163,13 @@ export function assessCluster(cluster: Vertex<kinds.Cluster>, context: Assessmen
     return members
   }
   const isStarting = found && !isControlPlaneInitialized(found.value)
-  const infrastructure = assessInfrastructure(cluster, context)
+  // What is deleted together with its Cluster keeps its finalizer until the machines are gone.
+  const leaving = found && isDeleting(found.value) ? [...machines.values()].flat().filter(isLeaving) : []
+  const infrastructure = assessInfrastructure(cluster, context, leaving)
   const controlPlane = (found ? (graph.all(RELATIONS.controlPlane, found) ?? []) : []).map((vertex) =>
     assess(vertex, context, {
       members: take(vertex),
-      awaited: isStarting ? infrastructure : [],
+      awaited: isStarting ? [...infrastructure, ...leaving] : leaving,
       relation: RELATIONS.controlPlane,
     }),
   )
@@ -223,15 +232,25 @@ export function assessPart(part: Found, context: AssessmentContext): Assessment 
   const members = isMachine || relation ? [] : [...machinesByGroup(cluster, context, part).values()].flat()
   const own = assess(part, context, {members, relation})
   const group = isMachine ? groupAround(part as Found<Machine>, cluster, graph) : undefined
-  // Part of a cluster is held up by its infrastructure only until that has been ready once.
-  const infrastructure =
-    found && !isInfrastructureReady(found.value) ? assessInfrastructure(cluster, context) : []
-  const around = shownAround(cluster, [...infrastructure, group ? shownAround(group, [own]) : own])
-  const isCutOff = verdictsIn([own]).some(
+  const verdicts = verdictsIn([own])
+  const isCutOff = verdicts.some(
     ({reason}) => CATALOGUE[reason].follows === 'control plane' || reason === 'NodeReadyUnknown',
   )
-  const verdict = isCutOff && found ? assess(cluster, context).verdict : undefined
-  return verdict?.reason === 'APIServerDown' ? {...around, verdict} : around
+  const isStarting = verdicts.length > 0 && found && !isControlPlaneInitialized(found.value)
+  const whole =
+    found && (isCutOff || isStarting || !isInfrastructureReady(found.value))
+      ? assessCluster(cluster, context)
+      : undefined
+  // Its cluster's infrastructure and control plane are shown only where they may be what it waits for.
+  const upstream = (whole?.members ?? []).filter(
+    (member) =>
+      member.branch.relation === RELATIONS.clusterInfrastructure ||
+      (member.branch.relation === RELATIONS.controlPlane && isCutOff),
+  )
+  const shown = upstream.filter((member) => verdictsIn([member]).some(({severity}) => severity !== 'unknown'))
+  const isShown = flatten(shown).some(({branch}) => idOf(branch.vertex) === idOf(part))
+  const around = shownAround(cluster, isShown ? shown : [...shown, group ? shownAround(group, [own]) : own])
+  return isCutOff && whole?.verdict?.reason === 'APIServerDown' ? {...around, verdict: whole.verdict} : around
 }
 
 /** Every Cluster of a namespace or of all, and those that only their members still name. */

@@ -411,7 +411,7 @@ export const SECTIONS = {
       'Replace the Machine. Give machines that must survive a restart a DataVolume.',
       {next: 'replace'},
     ),
-    NetworkOverlap: blocked(
+    NetworkOverlap: after(10)(
       "The cluster's {kind} range {range} overlaps {infra}",
       'Give the cluster ranges of its own. That takes a new cluster.',
     ),
@@ -446,6 +446,7 @@ export const SECTIONS = {
     NodeNotFound: blocked(
       '{object}, which the Machine refers to, does not exist',
       'Restart the kubelet, or replace the Machine.',
+      {next: 'list'},
     ),
     WaitingForNode: after(20)('The VM is up, but {object} has not joined', 'Read the console.', {
       next: 'console',
@@ -479,6 +480,7 @@ export const SECTIONS = {
     ),
     WaitingForNodes: after(20)('{object} has {count} of its Nodes', "Look at the pool's infrastructure.", {
       next: 'plan',
+      isSymptom,
     }),
   },
   'Control planes': {
@@ -494,6 +496,11 @@ export const SECTIONS = {
       'The API server of {object} is down',
       'Look at the control plane and at its Service.',
       {next: 'probe'},
+    ),
+    ConnectionDown: after(10)(
+      'Cluster API cannot reach the API server of {object}',
+      'Look at the control plane, at its Service, and at the route to it from the management cluster.',
+      {follows: 'control plane', next: 'probe'},
     ),
     BadWorkloadCredentials: blocked('{problem}', "Renew the cluster's kubeconfig Secret.", {
       means: "The workload cluster's kubeconfig is broken, unsafe or rejected.",

@@ -26,6 +26,10 @@ export function heldUpIn(assessments: readonly Assessment[], root: Assessment): 
 
 /** Machines share a cause if they wait on one object, or if their own objects say the same in other names. */
 function signatureOf({verdict: {reason, at, message}, branch, root}: HeldUp): string {
+  if (reason === 'ControllerAbsent') return reason
+  // Clusters reach one host through Secrets of their own.
+  const uid = 'is' in at && at.is === 'present' && at.value.metadata.uid
+  if (uid && /^(Host|VirtHandler)/.test(reason)) return `${reason} ${uid}`
   const names = verticesOf(branch).map(({vertex}) => vertex.key.name)
   const own = [
     branch.vertex.key.name,
@@ -52,7 +56,11 @@ function upstreamOf(root: Assessment): Record<string, HeldUp | undefined> {
   const under = (relation: unknown): Assessment[] =>
     root.members.filter(({branch}) => branch.relation === relation)
   const infrastructure = deepest(under(RELATIONS.clusterInfrastructure))
-  const outage = root.verdict?.reason === 'APIServerDown' ? [{...root, verdict: root.verdict, root}] : []
+  // Whatever is wrong with the Service would also cut off the API server behind it.
+  const outage =
+    root.verdict?.reason === 'APIServerDown'
+      ? [{...root, verdict: root.verdict, root}, ...(infrastructure ? [infrastructure] : [])]
+      : []
   return {
     infrastructure,
     'control plane': deepest(under(RELATIONS.controlPlane), ...outage) ?? infrastructure,
@@ -66,7 +74,9 @@ export function byCause(roots: readonly Assessment[]): HeldUp[][] {
     const held = heldUpIn([root], root)
     const upstream = held.length > 0 ? upstreamOf(root) : {}
     for (const one of held) {
-      const leader = upstream[CATALOGUE[one.verdict.reason].follows ?? ''] ?? one
+      const {reason} = one.verdict
+      const leader =
+        upstream[reason === 'APIServerDown' ? 'control plane' : (CATALOGUE[reason].follows ?? '')] ?? one
       const id = signatureOf(leader)
       const group = groups.get(id) ?? []
       group.push(one)

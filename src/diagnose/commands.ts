@@ -100,7 +100,8 @@ export class Commands {
           : there('logs', ...named(at), ...(verdict.container ? ['-c', verdict.container] : []), '--tail=50'),
       console: () => (subject.resource === kinds.Machines ? capk('logs', target, '--tail=100') : describe()),
       start: () =>
-        'is' in at && isA(at, kinds.VirtualMachines) && runStrategyOf(at.value) === 'Halted'
+        // KubeVirt refuses a start request under Once.
+        'is' in at && isA(at, kinds.VirtualMachines) && /^(Halted|Once)$/.test(runStrategyOf(at.value))
           ? there(
               'patch',
               ...named(at),

@@ -65,6 +65,10 @@ export interface Machine extends KubeObject {
     readonly nodeRef?: ObjectReference
     readonly nodeInfo?: NonNullable<Node['status']>['nodeInfo']
     readonly addresses?: readonly Address[]
+    readonly deletion?: {
+      readonly nodeDrainStartTime?: string
+      readonly waitForNodeVolumeDetachStartTime?: string
+    }
   }
 }
 

@@ -13,9 +13,9 @@ const ACTIVITY =
 const CATCHING_UP = /UpToDate$|^Resized$/
 /** Neither value stands in anything's way. */
 const NEUTRAL =
-  /(Migratable|Enabled|Upgradeable|Updates|Active|Progressing|Required|Change|Resumed)$|^(Agent|Running$)/
+  /(Migratable|Enabled|Upgradeable|Updates|Active|Progressing|Required|Change|Resumed)$|^(AgentConnected|AgentVersionNotSupported|Running)$/
 const POSITIVE =
-  /Ready|Available|Healthy|Succeeded|Initialized|Provisioned|Reconciled|Allowed|Created|Scheduled|Synchronized|Bound|Probe|Remediated|Set$/
+  /Ready|Available|Healthy|Succeeded|Initialized|Provisioned|Reconciled|Allowed|Created|PodScheduled|Synchronized|Bound|Probe|Remediated|Set$/
 /** Reasons by which an old-style condition that is False tells of work under way. */
 const UNDER_WAY = /^(Scaling(Up|Down)|RollingUpdateInProgress)$/
 

@@ -10,6 +10,10 @@ export function epochOf(time: Time): number {
   return Date.parse(time ?? '')
 }
 
+export function timeOf(epoch: number): string {
+  return new Date(epoch).toISOString()
+}
+
 function inOrder(times: readonly Time[]): string[] {
   return times.filter((time): time is string => epochOf(time) > 0).sort((a, b) => epochOf(a) - epochOf(b))
 }

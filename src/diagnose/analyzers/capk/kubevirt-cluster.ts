@@ -14,6 +14,7 @@ import {latestWarning} from '../../events.js'
 import {makesMachines} from '../cluster-api/groups.js'
 
 const LOAD_BALANCER = 'LoadBalancerAvailable'
+const REFUSAL = /invalid|forbidden|denied the request|(?<!connection |ECONN)refus/i
 const SERVICE_NAME = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/
 
 function whyEmpty(
@@ -46,7 +47,7 @@ export const service = analyzer(kinds.KubevirtClusters, (provider, graph) => {
   const endpoint = value.spec?.controlPlaneEndpoint?.host
   if (!service) return undefined
   if (service.is !== 'present') {
-    const isRefused = /invalid|forbidden|denied|refus/i.test(recorded?.message ?? '')
+    const isRefused = REFUSAL.test(recorded?.message ?? '')
     if (isRefused)
       return finding('ServiceRefused', service, {words: recorded?.message, since, inspect: provider})
     if (!SERVICE_NAME.test(service.key.name)) {

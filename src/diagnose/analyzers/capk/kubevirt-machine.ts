@@ -13,12 +13,13 @@ import {sentence} from '../../../model/failure.js'
 import {primaryAddress} from '../../../model/kubevirt.js'
 import {beside} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
+import {latest} from '../../../model/time.js'
 import {
   otherOwnerOf,
   rivalCloudInitVolume,
   userDataNameOf,
 } from '../../../reconcilers/kubevirt-machine/virtual-machine.js'
-import {analyzer, asTold, type Finding, finding, objectText, unreadySince} from '../../analyzer.js'
+import {analyzer, asTold, type Finding, finding, objectText, trueSince, unreadySince} from '../../analyzer.js'
 import type {Reason} from '../../catalogue.js'
 import {controllerOf} from '../../controllers.js'
 import {conditionsIn} from '../../own-state.js'
@@ -40,12 +41,17 @@ const RECORDED: Readonly<Record<string, Reason>> = {
 
 /** What stands between a machine and the making of its VM. */
 function beforeVm(provider: Provider, vm: Vertex, graph: Graph): Finding | undefined {
-  const since = unreadySince(provider.value, PROVISIONED)
   const owner = graph.one(RELATIONS.owningMachine, provider)
-  if (!owner) return finding('WaitingForOwner', provider, {owner: 'a Machine', since})
-  if (owner.is === 'absent') return finding('ReferenceNotFound', owner, {holder: objectText(provider), since})
   const machine = ifFound(owner)
   const cluster = ifFound(graph.one(RELATIONS.cluster, machine))
+  // Each wait begins when the one before it ends.
+  const since = latest([
+    unreadySince(provider.value, PROVISIONED),
+    trueSince(cluster?.value, 'InfrastructureReady', 'ControlPlaneInitialized'),
+    trueSince(machine?.value, 'BootstrapConfigReady', 'BootstrapReady'),
+  ])
+  if (!owner) return finding('WaitingForOwner', provider, {owner: 'a Machine', since})
+  if (owner.is === 'absent') return finding('ReferenceNotFound', owner, {holder: objectText(provider), since})
   if (cluster && !isInfrastructureReady(cluster.value))
     return finding('WaitingForClusterInfrastructure', cluster, {since})
   if (machine && !machine.value.spec.bootstrap?.dataSecretName) {
@@ -55,8 +61,11 @@ function beforeVm(provider: Provider, vm: Vertex, graph: Graph): Finding | undef
     const [trouble] = config ? conditionsIn('failing', config.value) : []
     const turnOf = config && controllerOf(config.resource)
     return finding('WaitingForBootstrapData', config ?? machine, {
-      since,
-      ...(trouble && asTold(trouble)),
+      words: trouble && asTold(trouble).words,
+      since: latest([
+        trouble?.lastTransitionTime ?? since,
+        trueSince(cluster?.value, 'ControlPlaneInitialized'),
+      ]),
       turnOf,
     })
   }

@@ -3,6 +3,7 @@ import {type Cluster, Clusters} from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
 import {isControlPlaneInitialized, isInfrastructureReady} from '../../../model/cluster-api.js'
 import {workloadRef} from '../../../model/cluster-ref.js'
+import {conditionOf} from '../../../model/conditions.js'
 import {amiss} from '../../../model/polarity.js'
 import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
 import {conditionsIn} from '../../own-state.js'
@@ -49,7 +50,11 @@ export const apiServer = analyzer(Clusters, (cluster, graph) => {
   const {status, cause, message} = graph.source.probe(workloadRef(cluster.value, cluster.key.name)) ?? {}
   const since = amiss(cluster.value, 'RemoteConnectionProbe')?.lastTransitionTime
   const problem = message ?? ''
-  if (cause === 'no-kubeconfig') return finding('WaitingForKubeconfig', cluster, {problem, since})
+  if (cause === 'no-kubeconfig')
+    return finding('WaitingForKubeconfig', cluster, {
+      problem,
+      since: since ?? conditionOf(cluster.value, 'ControlPlaneInitialized')?.lastTransitionTime,
+    })
   if (cause === 'no-route') return finding('WorkloadUnreachable', cluster, {problem})
   if (/unauthorized|kubeconfig/.test(cause ?? ''))
     return finding('BadWorkloadCredentials', cluster, {problem, since})

@@ -6,8 +6,8 @@ import type {Condition} from '../../../model/conditions.js'
 import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {counted, someOf} from '../../../model/text.js'
-import {earliest, type Time} from '../../../model/time.js'
-import {analyzer, asTold, type Finding, finding} from '../../analyzer.js'
+import {earliest, latest, type Time} from '../../../model/time.js'
+import {analyzer, asTold, type Finding, finding, trueSince} from '../../analyzer.js'
 import {controllerOfFinalizers} from '../../controllers.js'
 import {whatHoldsDrain} from '../nodes/drain.js'
 
@@ -36,6 +36,17 @@ function stageOf(machine: Machine): Condition | undefined {
   return undefined
 }
 
+/** A drain may take long, and the stages after it are not to blame for that. */
+function stageSince(machine: Found<Machine>): Time {
+  const {nodeDrainStartTime, waitForNodeVolumeDetachStartTime} = machine.value.status?.deletion ?? {}
+  return latest([
+    deletingSince(machine),
+    nodeDrainStartTime,
+    waitForNodeVolumeDetachStartTime,
+    trueSince(machine.value, ...Object.keys(STAGES)),
+  ])
+}
+
 export function heldByFinalizers(object: Found): Finding | undefined {
   const {finalizers = []} = object.value.metadata
   if (!isDeleting(object.value) || finalizers.length === 0) return undefined
@@ -58,7 +69,7 @@ export const machineDeletion = analyzer(kinds.Machines, (machine, graph) => {
   )
     return undefined
   const stage = stageOf(machine.value)
-  const told = {words: stage?.message, since: deletingSince(machine)}
+  const told = {words: stage?.message, since: stageSince(machine)}
   const node = machine.value.status?.nodeRef ? graph.one(RELATIONS.node, machine) : undefined
   const hooksOf = (moment: string): string[] =>
     Object.keys(machine.value.metadata.annotations ?? {}).filter((key) => HOOK.exec(key)?.[1] === moment)

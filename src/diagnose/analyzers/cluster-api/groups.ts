@@ -7,7 +7,7 @@ import {isDeleting} from '../../../model/object.js'
 import {allConditions, amiss} from '../../../model/polarity.js'
 import {counted} from '../../../model/text.js'
 import {latest} from '../../../model/time.js'
-import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
+import {analyzer, asTold, finding, trueSince, unreadySince} from '../../analyzer.js'
 import {controllerBehindWebhook, controllerOf} from '../../controllers.js'
 import {conditionsIn} from '../../own-state.js'
 
@@ -27,6 +27,7 @@ export function makesMachines({resource, value: {spec}}: Group): boolean {
     controllerOf(resource) ||
       spec?.machineTemplate?.infrastructureRef ||
       spec?.machineTemplate?.spec ||
+      (spec && 'infrastructureRef' in spec) ||
       spec?.infrastructureTemplate,
   )
 }
@@ -75,7 +76,9 @@ export const counts = analyzer<kinds.MachineGroup>(GROUPS, (group, graph) => {
   const since = unreadySince(group.value, 'ScalingUp', 'Available')
   if (machines && makesMachines(group) && machines.length < wanted) {
     const count = `${machines.length} of ${counted(wanted, 'Machine')}`
-    return finding('WaitingForMachines', group, {count, since, turnOf})
+    // A control plane makes each Machine only once the one before it is ready.
+    const progress = latest([since, ...machines.map((machine) => trueSince(machine, 'Ready'))])
+    return finding('WaitingForMachines', group, {count, since: progress, turnOf})
   }
   // A count of none is left out of a status, so one without any count is told apart only by its Machines.
   const isCounted = status?.readyReplicas !== undefined || status?.replicas !== undefined
@@ -94,7 +97,11 @@ export const counts = analyzer<kinds.MachineGroup>(GROUPS, (group, graph) => {
     ready < wanted &&
       finding('NotHealthy', group, {
         condition: `${ready} of ${counted(wanted, 'replica')} ready`,
-        since,
+        // A group stays available while one replica restarts, so its own age says nothing of that.
+        since:
+          ready > 0
+            ? amiss(group.value, 'ScalingUp', 'Available', 'Ready', 'MachinesReady')?.lastTransitionTime
+            : since,
         turnOf,
       }),
     !status &&

@@ -8,8 +8,8 @@ import {runStrategyOf} from '../../../model/kubevirt.js'
 import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {type Member, quorumWithout} from '../../../model/quorum.js'
-import {earliest, epochOf, latest} from '../../../model/time.js'
-import {isEvicted} from '../../../reconcilers/kubevirt-machine/eviction-marks.js'
+import {earliest, epochOf, latest, timeOf} from '../../../model/time.js'
+import {DRAIN_MS, deadlineFor, isEvicted} from '../../../reconcilers/kubevirt-machine/eviction-marks.js'
 import {analyzer, finding} from '../../analyzer.js'
 import {latestWarning, timeOfEvent} from '../../events.js'
 import {whatHoldsDrain} from '../nodes/drain.js'
@@ -44,7 +44,8 @@ export const migration = analyzer(kinds.Instances, (instance, graph) => {
     return finding('MigrationFailing', instance, {host, words: words ?? warning?.message, since})
   }
   const begun = migrationState?.completed ? undefined : migrationState?.startTimestamp
-  return finding('Migrating', instance, {host, since: requested ?? begun})
+  const open = attempts.filter(({status}) => !/^(Succeeded|Failed)$/.test(status?.phase ?? ''))
+  return finding('Migrating', instance, {host, since: requested ?? begun ?? earliest(...open.map(endOf))})
 })
 
 function etcdMembers(machine: Found<Machine>, graph: Graph): Member[] {
@@ -64,7 +65,11 @@ export const eviction = analyzer(kinds.Machines, (machine, graph) => {
   const instance = ifFound(graph.one(RELATIONS.instance, vm))
   if (!vm || !instance || !isEvicted(instance.value)) return undefined
   const node = graph.one(RELATIONS.node, machine)
-  const since = conditionOf(instance.value, 'EvictionRequested')?.lastTransitionTime
+  // Older versions of KubeVirt do not record when they asked, but the provider's deadline tells.
+  const deadline = deadlineFor(provider.value, instance.value)
+  const since =
+    conditionOf(instance.value, 'EvictionRequested')?.lastTransitionTime ??
+    (deadline && timeOf(deadline.getTime() - DRAIN_MS))
   const host = instance.value.status?.evacuationNodeName ?? ''
   const why = `its VM must leave host ${host}`
   const strategy = runStrategyOf(vm.value)

@@ -6,9 +6,9 @@ import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {defineResource} from '../../../model/resource.js'
 import {counted} from '../../../model/text.js'
-import type {Time} from '../../../model/time.js'
+import {latest, type Time} from '../../../model/time.js'
 import {hasTwoRunStrategies} from '../../../reconcilers/kubevirt-machine/vm-state.js'
-import {analyzer, asTold, type Finding, finding, unreadySince} from '../../analyzer.js'
+import {analyzer, asTold, type Finding, finding, trueSince, unreadySince} from '../../analyzer.js'
 import {latestWarning, warningsByName} from '../../events.js'
 
 const Networks = defineResource('k8s.cni.cncf.io', ['v1'], 'NetworkAttachmentDefinition', {
@@ -103,7 +103,11 @@ export const start = analyzer(kinds.VirtualMachines, (vm, graph) => {
     finding('VMNotReady', at, {
       state: isDeleting(at.value) ? 'Stopping' : isRunning ? (told('Ready')?.reason ?? state) : state,
       words: latestWarning(at, graph)?.message ?? told('Ready')?.message,
-      since,
+      // A VMI can be as old as the import that it waited for.
+      since: latest([
+        since,
+        ...graph.found(RELATIONS.dataVolumes, vm).map(({value}) => trueSince(value, 'Ready')),
+      ]),
     }),
   ]
 })

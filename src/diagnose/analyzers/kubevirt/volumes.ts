@@ -1,6 +1,7 @@
+import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
-import {conditionOf} from '../../../model/conditions.js'
+import {conditionOf, isTrue} from '../../../model/conditions.js'
 import {amiss} from '../../../model/polarity.js'
 import {analyzer, finding, unreadySince} from '../../analyzer.js'
 import {latestWarning} from '../../events.js'
@@ -31,8 +32,15 @@ export const dataVolume = analyzer(kinds.DataVolumes, (volume, graph) => {
   })
 })
 
+/** CDI fills a claim of its own, and binds this one only when that is done. */
+function isBeingFilled({cluster, key, value}: Found<kinds.Claim>, graph: Graph): boolean {
+  const isCdis = value.metadata.ownerReferences?.some(({kind}) => kind === kinds.DataVolumes.kind)
+  const volume = isCdis ? ifFound(graph.get(cluster, kinds.DataVolumes, key))?.value : undefined
+  return isTrue(volume, 'Running') || /InProgress$/.test(volume?.status?.phase ?? '')
+}
+
 export const claim = analyzer(kinds.Claims, (claim, graph) => {
-  if (claim.value.status?.phase === 'Bound') return undefined
+  if (claim.value.status?.phase === 'Bound' || isBeingFilled(claim, graph)) return undefined
   const storageClass = graph.one(RELATIONS.storageClass, claim)
   const warning = latestWarning(claim, graph)
   const since = warning?.firstTimestamp ?? claim.value.metadata.creationTimestamp
@@ -53,5 +61,10 @@ export const unboundClaim = analyzer(kinds.VirtualMachines, (vm, graph) => {
   const unscheduled = amiss(vm.value, 'PodScheduled')
   if (!unscheduled?.message?.includes('unbound immediate PersistentVolumeClaims')) return undefined
   const pending = graph.found(RELATIONS.claims, vm).find(({value}) => value.status?.phase !== 'Bound')
-  return pending && finding('ClaimPending', pending, {since: unscheduled.lastTransitionTime})
+  return (
+    pending &&
+    finding(isBeingFilled(pending, graph) ? 'DVNotReady' : 'ClaimPending', pending, {
+      since: unscheduled.lastTransitionTime,
+    })
+  )
 })

@@ -7,7 +7,7 @@ import {primaryAddress} from '../../../model/kubevirt.js'
 import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {someOf} from '../../../model/text.js'
-import {earliest, epochOf} from '../../../model/time.js'
+import {earliest, epochOf, type Time} from '../../../model/time.js'
 import {byProviderId} from '../../../reconcilers/shared/indexes.js'
 import {analyzer, asTold, type Finding, finding, objectText, unreadySince} from '../../analyzer.js'
 import {hostTrouble} from '../kubevirt/host.js'
@@ -17,6 +17,8 @@ import {overlap} from './networks.js'
 
 /** A Node is marked silent within this time of its guest's end. */
 const SILENCE_NOTICED_MS = 120_000
+/** Core waits five minutes before it records that a connection is down. */
+const OUTAGE_NOTICED_MS = SILENCE_NOTICED_MS + 300_000
 
 interface Hosting {
   readonly vm: Found<kinds.VirtualMachine>
@@ -35,7 +37,11 @@ function hostingOf(machine: Found<Machine>, graph: Graph): Hosting | undefined {
   return vm && instance && {vm, instance, bootstrappedAt}
 }
 
-function lostDisk({vm, instance, bootstrappedAt}: Hosting, node: Vertex<kinds.Node>): Finding | undefined {
+function lostDisk(
+  {vm, instance, bootstrappedAt}: Hosting,
+  node: Vertex<kinds.Node>,
+  silentSince: Time,
+): Finding | undefined {
   const {domain, volumes} = vm.value.spec?.template?.spec ?? {}
   const bootDisk = domain?.devices?.disks?.[0]?.name ?? volumes?.[0]?.name
   if (!volumes?.some((volume) => volume.name === bootDisk && 'containerDisk' in volume)) return undefined
@@ -47,9 +53,9 @@ function lostDisk({vm, instance, bootstrappedAt}: Hosting, node: Vertex<kinds.No
   const known = ifFound(node)?.value
   const ready = conditionOf(known, 'Ready')
   const joinedAt = earliest(bootstrappedAt, known?.metadata.creationTimestamp, ready?.lastTransitionTime)
-  const hasBeenBack =
-    known &&
-    (ready?.status !== 'Unknown' || epochOf(ready.lastTransitionTime) > epochOf(since) + SILENCE_NOTICED_MS)
+  const hasBeenBack = known
+    ? ready?.status !== 'Unknown' || epochOf(ready.lastTransitionTime) > epochOf(since) + SILENCE_NOTICED_MS
+    : node.is === 'unknown' && epochOf(silentSince) > epochOf(since) + OUTAGE_NOTICED_MS
   if (hasBeenBack || !(epochOf(joinedAt) < epochOf(since))) return undefined
   return finding('DiskLost', vm, {node: node.key.name, since})
 }
@@ -91,18 +97,24 @@ function ofJoined(machine: Found<Machine>, node: Found<kinds.Node>): Finding | u
 }
 
 /** What core last recorded, for when the Node cannot be looked at. */
-function asRecorded(machine: Found<Machine>, node: Vertex): Finding | undefined {
+function asRecorded(machine: Found<Machine>, node: Vertex, graph: Graph): Finding | undefined {
   if (!machine.value.status?.nodeRef)
     return node.is === 'unknown' && (node.why === 'not-dumped' || node.why === 'pending')
       ? finding('WaitingForNode', node, {since: unreadySince(machine.value, 'NodeHealthy')})
       : undefined
   const unready = amiss(machine.value, 'NodeReady')
   const condition = unready ?? amiss(machine.value, 'NodeHealthy')
-  if (!condition || /ConnectionDown|InspectionFailed/.test(condition.reason ?? '')) return undefined
+  if (!condition) return undefined
+  if (/ConnectionDown|InspectionFailed/.test(condition.reason ?? '')) {
+    const cluster = graph.one(RELATIONS.cluster, machine)
+    return cluster && finding('ConnectionDown', cluster, {...asTold(condition), turnOf: 'core'})
+  }
   if (/Deleted|NotFound|DoesNotExist/.test(condition.reason ?? ''))
     return finding('NodeNotFound', node, asTold(condition))
-  if (!unready) return finding('NodeUnhealthy', node, {...asTold(condition), condition: 'trouble'})
-  return finding(unready.status === 'Unknown' ? 'NodeReadyUnknown' : 'NodeNotReady', node, asTold(unready))
+  if (condition.status === 'Unknown') return finding('NodeReadyUnknown', node, asTold(condition))
+  return unready
+    ? finding('NodeNotReady', node, asTold(unready))
+    : finding('NodeUnhealthy', node, {...asTold(condition), condition: 'trouble'})
 }
 
 export const machineNode = analyzer(kinds.Machines, (machine, graph) => {
@@ -133,11 +145,11 @@ export const machineNode = analyzer(kinds.Machines, (machine, graph) => {
     node.is === 'present'
       ? ofJoined(machine, node)
       : node.is === 'unknown'
-        ? asRecorded(machine, node)
+        ? asRecorded(machine, node, graph)
         : undefined
   if (
     node.is !== 'absent' &&
-    !/^(WaitingForNode|NodeNotReady|NodeReadyUnknown|NodeNotFound)$/.test(own?.reason ?? '')
+    !/^(WaitingForNode|NodeNotReady|NodeReadyUnknown|NodeNotFound|ConnectionDown)$/.test(own?.reason ?? '')
   )
     return own
 
@@ -148,7 +160,7 @@ export const machineNode = analyzer(kinds.Machines, (machine, graph) => {
   return [
     symptom,
     hostTrouble(hosting.instance, graph),
-    status?.nodeRef && symptom.reason !== 'NodeNotReady' && lostDisk(hosting, node),
-    overlap(machine, hosting.instance, graph, symptom.since),
+    status?.nodeRef && symptom.reason !== 'NodeNotReady' && lostDisk(hosting, node, symptom.since),
+    symptom.reason !== 'ConnectionDown' && overlap(machine, hosting.instance, graph, symptom.since),
   ]
 })

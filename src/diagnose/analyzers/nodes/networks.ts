@@ -2,7 +2,8 @@ import {BlockList, isIP} from 'node:net'
 import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
-import type {Machine} from '../../../model/cluster-api.js'
+import {isControlPlaneMachine, type Machine} from '../../../model/cluster-api.js'
+import {isTrue} from '../../../model/conditions.js'
 import {primaryAddress} from '../../../model/kubevirt.js'
 import type {Index} from '../../../model/reader.js'
 import {counted} from '../../../model/text.js'
@@ -23,6 +24,17 @@ function contains(range: string, address: string): boolean {
   return list.check(address, family === 4 ? 'ipv4' : 'ipv6')
 }
 
+/** A worker that is ready shows that its cluster can live with its ranges. */
+function hasReadyWorker(cluster: Found<kinds.Cluster>, graph: Graph): boolean {
+  return graph.found(RELATIONS.machines, cluster).some((machine) => {
+    if (isControlPlaneMachine(machine.value) || !machine.value.status?.nodeRef) return false
+    const node = graph.one(RELATIONS.node, machine)
+    return node?.is === 'unknown'
+      ? isTrue(machine.value, 'NodeHealthy')
+      : isTrue(ifFound(node)?.value, 'Ready')
+  })
+}
+
 /** A guest routes its own cluster's ranges to itself, and so loses whatever of the infra cluster lies in them. */
 export function overlap(
   machine: Found<Machine>,
@@ -38,7 +50,7 @@ export function overlap(
     ['Service', clusterNetwork?.services],
   ] as const) {
     const range = ranges?.cidrBlocks?.find((block) => contains(block, address) || contains(block, endpoint))
-    if (!cluster || !range) continue
+    if (!cluster || !range || hasReadyWorker(cluster, graph)) continue
     if (!contains(range, address))
       return finding('NetworkOverlap', cluster, {
         kind,

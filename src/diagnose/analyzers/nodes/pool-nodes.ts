@@ -1,5 +1,6 @@
-import type {Found, Graph} from '../../../fleet/graph.js'
+import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
+import {RELATIONS} from '../../../fleet/relations.js'
 import {workloadRef} from '../../../model/cluster-ref.js'
 import {analyzer, finding, unreadySince} from '../../analyzer.js'
 import {nodeTrouble} from './health.js'
@@ -24,12 +25,15 @@ export const poolNodes = analyzer(kinds.MachinePools, (pool, graph) => {
   const matched = new Set(own.map(({value}) => value.spec?.providerID))
   const wanted = Math.max(replicas, providerIDList.length)
   const since = unreadySince(pool.value, 'ReplicasReady')
+  // A Node that has a Machine is judged with that.
+  const machines = graph.found(RELATIONS.machines, ifFound(graph.one(RELATIONS.cluster, pool)))
+  const judged = new Set(machines.map(({value}) => value.status?.nodeRef?.name))
   return [
     nearMatch(
       providerIDList.filter((id) => !matched.has(id)),
       others,
     ),
-    ...own.map(nodeTrouble),
+    ...own.filter(({key}) => !judged.has(key.name)).map(nodeTrouble),
     own.length < wanted && finding('WaitingForNodes', pool, {count: `${own.length} of ${wanted}`, since}),
   ]
 })
