@@ -65,10 +65,8 @@ export interface Machine extends KubeObject {
     readonly nodeRef?: ObjectReference
     readonly nodeInfo?: NonNullable<Node['status']>['nodeInfo']
     readonly addresses?: readonly Address[]
-    readonly deletion?: {
-      readonly nodeDrainStartTime?: string
-      readonly waitForNodeVolumeDetachStartTime?: string
-    }
+    /** When each stage of its deletion began. */
+    readonly deletion?: Readonly<Record<string, string | undefined>>
   }
 }
 

@@ -241,3 +241,20 @@ test('an old group with one Node restarting is not as late as it is old', () => 
     .set('Node/w0', condition('Ready', 'False', 'KubeletNotReady', undefined, 1))
   expect(heads(fleet.why())).toEqual(['waiting NodeNotReady'])
 })
+
+test('a drain that has timed out is past, although its old-style condition stays False', () => {
+  const fleet = new TestFleet()
+    .deleting('Machine/w0')
+    .set('Machine/w0', condition('DrainingSucceeded', 'False'), condition('VolumeDetachSucceeded', 'False'))
+  expect(causes(fleet.why())).toEqual(['WaitingForVolumeDetach'])
+})
+
+test('the pause that ends a migration needs nobody', () => {
+  const paused = condition('Paused', 'True', 'PausedByMigrationMonitor', undefined, 1)
+  const fleet = new TestFleet().set(
+    'VirtualMachineInstance/w0',
+    paused,
+    condition('Ready', 'False', 'Paused', undefined, 1),
+  )
+  expect(fleet.why().exit).toBe(3)
+})

@@ -29,7 +29,8 @@ export function deletingSince({value}: Found): Time {
 function stageOf(machine: Machine): Condition | undefined {
   const standard = amiss(machine, 'Deleting')
   if (standard) return standard
-  for (const [type, reason] of Object.entries(STAGES)) {
+  // A stage that has timed out leaves its condition False, so the last one counts.
+  for (const [type, reason] of Object.entries(STAGES).reverse()) {
     const condition = amiss(machine, type)
     if (condition) return {...condition, reason}
   }

@@ -68,7 +68,8 @@ export const start = analyzer(kinds.VirtualMachines, (vm, graph) => {
     )
   const isVolumeMissing = /(Pvc|DataVolume)NotFound/.test(`${state} ${reason}`)
   return [
-    (paused || state === 'Paused') &&
+    // KubeVirt lifts the pause that it makes to finish a migration.
+    (paused ? paused.reason !== 'PausedByMigrationMonitor' : state === 'Paused') &&
       finding('VMPaused', at, {
         ...asTold(paused),
         words: [paused?.message, latestWarning(instance, graph, /^IOerror$/)?.message]
