@@ -84,7 +84,7 @@ export class Graph {
 
   /** The end of a log. Nothing, where it is not read. */
   log(log: LogRef): readonly LogLine[] | undefined {
-    const tail = this.source.log?.(log)
+    const tail = this.source.log(log)
     if (tail?.is === 'unknown') this.note(log.cluster, POD_LOGS, tail)
     return ifPresent(tail)
   }

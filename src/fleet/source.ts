@@ -59,7 +59,7 @@ export interface FleetSource {
   /** What the guest says over SSH. Nothing, where it is not asked. */
   bootstrap(guest: Guest): BootstrapVerdict | undefined
   /** The end of a container's log, masked. Nothing, where it is not asked. */
-  log?(log: LogRef): Known<readonly LogLine[]> | undefined
+  log(log: LogRef): Known<readonly LogLine[]> | undefined
   /** What bears on every answer, such as a file that could not be read. */
   notices(): readonly string[]
 }

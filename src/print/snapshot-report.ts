@@ -1,6 +1,6 @@
 import type {Subject} from '../diagnose/describe.js'
 import type {Description} from '../diagnose/description.js'
-import type {SnapshotIndex} from '../fleet/snapshot/format.js'
+import type {Snapshot} from '../fleet/snapshot/contents.js'
 import {clusterText} from '../model/cluster-ref.js'
 import {timestamp} from '../model/object.js'
 import {counted} from '../model/text.js'
@@ -17,7 +17,11 @@ export function reportOf({streams}: Output, description: Description, subject: S
 }
 
 /** All of it goes to stderr, since stdout may be the archive. */
-export function printSaved(output: Output, {clusters}: SnapshotIndex, path: string | undefined): void {
+export function printSaved(
+  output: Output,
+  {index: {clusters}, files}: Snapshot,
+  path: string | undefined,
+): void {
   for (const {ref, unread} of clusters) {
     const failures = Object.values(unread).filter(({why}) => why !== 'not-served')
     if (failures[0])
@@ -28,7 +32,8 @@ export function printSaved(output: Output, {clusters}: SnapshotIndex, path: stri
   }
   const held = clusters.filter(({objects}) => objects > 0)
   const count = held.reduce((sum, {objects}) => sum + objects, 0)
-  const what = `${counted(count, 'object')} of ${counted(held.length, 'cluster')}`
+  const logs = [...files.keys()].filter((name) => name.endsWith('.log')).length
+  const what = `${counted(count, 'object')}${logs > 0 ? ` and ${counted(logs, 'log')}` : ''} of ${counted(held.length, 'cluster')}`
   output.notice(`Saved ${what}${path === undefined ? '' : ` to ${oneLine(path)}`}, with secrets masked.`)
   if (path !== undefined)
     output.notice('Read it with `kubectl capk why --from FILE`, or unpack it with tar.', 'dim')

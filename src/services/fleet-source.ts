@@ -15,6 +15,7 @@ export interface SourceRequest {
   /** How long a remote cluster may stay silent. */
   readonly timeoutMs: number
   readonly checksBootstrap?: boolean
+  readonly mostLogs?: number
 }
 
 export interface OpenSource {
@@ -60,6 +61,7 @@ export function openClusters(request: SourceRequest, connection: Connection, byN
     isSingleLook: true,
     byName,
     checksBootstrap: request.checksBootstrap,
+    mostLogs: request.mostLogs,
   })
 }
 

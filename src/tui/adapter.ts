@@ -24,6 +24,7 @@ export class SessionStore implements TopStore {
     this.actions = {
       describe: async (row, signal) => (await this.actionsOn(row)).describe(signal),
       object: async (row, signal) => (await this.actionsOn(row)).object(signal),
+      logs: async (row, listener, signal) => (await this.actionsOn(row)).logs(listener, signal),
       ...(connection && this.liveActions(connectionText(connection))),
     }
   }

@@ -20,6 +20,7 @@ export const BINDINGS = {
   unfold: [['u'], 'In a tree, unfold the healthy objects'],
   members: [['m'], 'The machines of this cluster or pool'],
   yaml: [['y'], 'Its YAML, with secrets masked'],
+  logs: [['c', 'L'], 'Its console log, or those of its machines'],
   trace: [['t'], 'Its live trace'],
   probe: [['p'], 'Probe its cluster now'],
   reconcile: [['r'], 'Reconcile: show the plan, and run it after a yes'],

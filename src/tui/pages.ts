@@ -1,6 +1,7 @@
 import {Writable} from 'node:stream'
 import {systemClock} from '../kube/clock.js'
 import {explain, Failure} from '../model/failure.js'
+import {stamped} from '../model/log-lines.js'
 import {keyText} from '../model/object.js'
 import {descriptionLines} from '../print/describe-lines.js'
 import {Output, toYaml} from '../print/output.js'
@@ -9,6 +10,7 @@ import type {Paint} from '../print/style.js'
 import {oneLine} from '../print/terminal-text.js'
 import {traceLines} from '../print/trace-lines.js'
 import {visible} from '../print/trace-view.js'
+import type {LogsListener} from '../services/logs/run.js'
 import type {Health, ObjectRow, Row} from '../services/top/rows.js'
 import type {TraceEntry, WatchEntry} from '../trace/entries.js'
 import {columnsOf, HEALTH} from './columns.js'
@@ -38,6 +40,7 @@ type Subject = AppProps & {readonly row: ObjectRow}
 
 const REFRESH_MS = 2000
 const MOST_TRACE_ENTRIES = 1000
+const MOST_LOG_LINES = 2000
 
 /** Folds again only for another width. */
 function folded(linesAt: (width: number) => readonly string[]): Content {
@@ -115,6 +118,26 @@ async function trace({show, signal}: Sink, {row, actions, output: {paint}}: Subj
   )
 }
 
+async function logs({show, signal}: Sink, {row, actions, output: {paint}}: Subject): Promise<void> {
+  let shown: readonly Content[] = []
+  let isShared = false
+  const add = (lines: readonly string[]): void => {
+    const all = [...shown, ...lines.map((line) => folded(() => [line]))].slice(-MOST_LOG_LINES)
+    shown = all
+    show((layout) => all.flatMap((line) => line(layout)))
+  }
+  const listener: LogsListener = {
+    onStart(shared) {
+      isShared = shared
+    },
+    onLines: ({name}, lines) =>
+      add(lines.map(({text}) => (isShared ? paint('accent', `[${oneLine(name)}] `) : '') + oneLine(text))),
+    onEvents: (lines) => add(lines.map((line) => oneLine(stamped(line)))),
+    onNotice: (text) => add([paint('warn', oneLine(text))]),
+  }
+  await actions.logs(row, listener, signal)
+}
+
 /** What a command would print on a terminal of this width. */
 function printed(output: Output, columns: number, print: (output: Output) => void): string[] {
   let text = ''
@@ -157,10 +180,14 @@ async function reconcile({show, ask, signal}: Sink, {row, actions, output}: Subj
   }
 }
 
-export function rowPage(command: 'describe' | 'yaml' | 'trace' | 'reconcile', subject: Subject): Page {
+export function rowPage(
+  command: 'describe' | 'yaml' | 'logs' | 'trace' | 'reconcile',
+  subject: Subject,
+): Page {
   const {verb, fill, ...rest} = {
     describe: {verb: 'Describe', fill: tree, kind: 'tree' as const},
     yaml: {verb: 'YAML of', fill: yaml},
+    logs: {verb: 'Console of', fill: logs, kind: 'stream' as const},
     trace: {verb: 'Trace of', fill: trace, kind: 'stream' as const},
     reconcile: {verb: 'Reconcile', fill: reconcile},
   }[command]

@@ -3,6 +3,7 @@
 import type {Description} from '../diagnose/description.js'
 import type {KubeObject} from '../model/object.js'
 import type {ProbeResult} from '../probe/result.js'
+import type {LogsListener} from '../services/logs/run.js'
 import type {Item} from '../services/reconcile/item.js'
 import type {ReconcileListener} from '../services/reconcile/request.js'
 import type {ObjectRow, Row, Staleness, Table, ViewName} from '../services/top/rows.js'
@@ -52,6 +53,7 @@ export interface TopActions {
   describe(row: ObjectRow, signal: AbortSignal): Promise<Description>
   /** The whole object, with its secrets masked. */
   object(row: ObjectRow, signal: AbortSignal): Promise<KubeObject>
+  logs(row: ObjectRow, listener: LogsListener, signal: AbortSignal): Promise<void>
   probe?(row: ObjectRow): Promise<ProbeResult | undefined>
   trace?(row: ObjectRow, listener: TraceListener, signal: AbortSignal): Promise<void>
   reconcile?(row: ObjectRow): Promise<Reconciliation>

@@ -14,7 +14,7 @@ import {
 export default class Snapshot extends CapkCommand {
   static override summary = 'Save an incident for a colleague or a vendor'
   static override description =
-    `Saves all that \`why\` needs of a cluster, a machine, a namespace or the fleet, from the management, infra and workload clusters. The file is a plain .tgz without Secrets' data, kubeconfigs, user data or tokens. \`why --from\` and \`top --from\` read it. It only reads the clusters.
+    `Saves all that \`why\` needs of a cluster, a machine, a namespace or the fleet, from the management, infra and workload clusters, with the ends of the logs of what is unwell. The file is a plain .tgz without Secrets' data, kubeconfigs, user data or tokens. \`why --from\` and \`top --from\` read it. It only reads the clusters.
 
 Exits 0 when it has written the file, whatever the fleet's health.`
   static override usage = '[TYPE/NAME] --to FILE.tgz [flags]'
@@ -42,6 +42,7 @@ Exits 0 when it has written the file, whatever the fleet's health.`
       positive: true,
       ...defaultDuration('10s'),
     }),
+    'no-logs': Flags.boolean({summary: 'Leave out the logs of what is unwell, and of its controllers'}),
     'no-ssh': Flags.boolean({summary: 'Do not log in to a guest to ask whether its bootstrap has finished'}),
   }
 
@@ -63,6 +64,7 @@ Exits 0 when it has written the file, whatever the fleet's health.`
         selector: flags.selector,
         timeoutMs: flags.timeout,
         checksBootstrap: !flags['no-ssh'],
+        keepsLogs: !flags['no-logs'],
         to,
         writtenBy: `kubectl capk ${this.config.version}`,
         report: (description, subject) => reportOf(output, description, subject),
@@ -74,7 +76,7 @@ Exits 0 when it has written the file, whatever the fleet's health.`
     const failure =
       to === undefined && (await new Promise((done) => output.streams.stdout.write(archive, done)))
     if (failure) return Exit.failed
-    printSaved(output, snapshot.index, to)
+    printSaved(output, snapshot, to)
     return Exit.ok
   }
 }

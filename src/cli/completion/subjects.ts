@@ -1,5 +1,6 @@
 // What each command's arguments and each flag's values stand for, where the manifest does not say.
 
+import {HostedClusters, NodePools} from '../../fleet/hypershift.js'
 import {MachineDeployments} from '../../fleet/kinds.js'
 import {KubevirtClusters, KubevirtMachines, KubevirtMachineTemplates} from '../../model/capk.js'
 import {Clusters, MachinePools, Machines} from '../../model/cluster-api.js'
@@ -17,7 +18,7 @@ type Subject = (line: CommandLine, typed: string) => Words | Promise<Words>
 
 const BOTH_TAKE = [Clusters, Machines, MachinePools, KubevirtClusters, KubevirtMachines]
 const RECONCILED = typesOf([...BOTH_TAKE, KubevirtMachineTemplates])
-const DESCRIBED = typesOf([...BOTH_TAKE, MachineDeployments])
+const DESCRIBED = typesOf([...BOTH_TAKE, MachineDeployments, HostedClusters, NodePools])
 const FAMILIAR = typesOf([...BOTH_TAKE, KubevirtMachineTemplates, MachineDeployments])
 const RECONCILERS = [
   'kubevirt-cluster',
@@ -96,6 +97,7 @@ async function sandboxMachines(line: CommandLine): Promise<Words> {
 /** By the command's ID. */
 export const ARGUMENTS: Readonly<Record<string, Subject>> = {
   describe: described,
+  logs: described,
   probe: probed,
   reconcile: objects(RECONCILED),
   'sandbox:fault': (line) =>

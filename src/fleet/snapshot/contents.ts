@@ -1,5 +1,6 @@
 import yaml from 'js-yaml'
 import {type ClusterRef, clusterText, kubeconfigSecretOf} from '../../model/cluster-ref.js'
+import {stamped} from '../../model/log-lines.js'
 import {maskReports, maskText} from '../../model/masking.js'
 import {qualifiedName} from '../../model/resource.js'
 import {QUOTING_SCHEMA} from '../../model/yaml/schema.js'
@@ -57,6 +58,15 @@ export function snapshotOf(
     if (paths.size > 0) masked.set(resource.kind, paths)
     counts.set(clusterText(cluster), (counts.get(clusterText(cluster)) ?? 0) + 1)
   }
+  const logs = [...recorder.clusters.values()].flatMap((answers) =>
+    Array.from(answers.logs.values(), ({log: {pod, container, previous}, lines}) => {
+      const folder = `${folderOf(answers.ref)}/${step(pod.namespace)}/_logs/${step(pod.name)}/${step(container)}`
+      return [
+        `${folder}/${previous ? 'previous' : 'current'}.log`,
+        lines.map((line) => `${stamped(line)}\n`).join(''),
+      ] as const
+    }),
+  )
   const index: SnapshotIndex = {
     kind: INDEX_KIND,
     version: VERSION,
@@ -83,6 +93,7 @@ export function snapshotOf(
       [INDEX_FILE, `${JSON.stringify(index, null, 2)}\n`],
       [REPORT_FILE, report],
       ...Array.from(documents, ([path, texts]) => [path, texts.join('---\n')] as const),
+      ...logs,
     ]),
   }
 }

@@ -6,7 +6,8 @@ import {qualifiedName, type Resource} from '../../model/resource.js'
 import type {Known, Unknown} from '../../model/seen.js'
 import {flag, listOf, mapOf, number, type Shape, shaped, text, time} from '../../model/shape.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
-import type {ObjectQuery, ProbeVerdict} from '../source.js'
+import {logText} from '../logs.js'
+import type {LogRef, ObjectQuery, ProbeVerdict} from '../source.js'
 
 export const INDEX_FILE = 'index.json'
 export const REPORT_FILE = 'report.txt'
@@ -55,6 +56,10 @@ export interface SnapshotIndex {
 
 export function getText(resource: Resource, key: ObjectKey): string {
   return `get ${qualifiedName(resource)} ${keyText(key)}`
+}
+
+export function readLogText(log: LogRef): string {
+  return `get pods/log ${logText(log)}`
 }
 
 /** `list pods in vms with labels a=b`. */

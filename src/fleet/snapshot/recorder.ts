@@ -13,7 +13,7 @@ import type {Known, Seen} from '../../model/seen.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
 import {logText} from '../logs.js'
 import type {FleetSource, Guest, LogRef, ObjectQuery, ProbeVerdict} from '../source.js'
-import {type Failed, getText, type Kind, listText, stored} from './format.js'
+import {type Failed, getText, type Kind, listText, readLogText, stored} from './format.js'
 
 export interface SavedObject {
   readonly cluster: ClusterRef
@@ -27,7 +27,7 @@ export class Answers {
   readonly unread = new Map<string, Failed>()
   readonly namespaces = new Map<string, string | Failed>()
   readonly guests = new Map<string, BootstrapVerdict>()
-  readonly logs = new Map<string, {readonly log: LogRef; readonly tail: Known<readonly LogLine[]>}>()
+  readonly logs = new Map<string, {readonly log: LogRef; readonly lines: readonly LogLine[]}>()
   probe?: ProbeVerdict
 
   constructor(readonly ref: ClusterRef) {}
@@ -41,7 +41,10 @@ export class Recorder implements FleetSource {
   readonly kinds = new Map<string, Kind | Failed>()
   private readonly time: Date
 
-  constructor(private readonly source: FleetSource) {
+  constructor(
+    private readonly source: FleetSource,
+    private readonly keepsLogs = true,
+  ) {
     this.time = source.now()
   }
 
@@ -109,8 +112,9 @@ export class Recorder implements FleetSource {
   }
 
   log(log: LogRef): Known<readonly LogLine[]> | undefined {
-    const tail = this.source.log?.(log)
-    if (tail) this.answersOf(log.cluster).logs.set(logText(log), {log, tail})
+    const tail = this.keepsLogs ? this.source.log(log) : undefined
+    if (tail?.is === 'present') this.answersOf(log.cluster).logs.set(logText(log), {log, lines: tail.value})
+    else if (tail) this.answersOf(log.cluster).unread.set(readLogText(log), stored<never>(tail))
     return tail
   }
 

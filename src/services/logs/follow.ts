@@ -71,7 +71,7 @@ export async function follow(
       if (round === 0 && targets.length > mostStreams)
         throw new BadInput(
           `There are ${targets.length} logs to follow, and the limit is ${mostStreams}.`,
-          'Name a deployment or a machine, or raise --max-log-requests.',
+          'Choose a deployment or a machine, or give `kubectl capk logs` a higher --max-log-requests.',
         )
       const notices = missing.map((one) =>
         one.exit === Exit.unsettled ? `${one.message} Waiting.` : explain(one),

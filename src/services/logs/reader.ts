@@ -22,7 +22,7 @@ export async function* linesOf(
 ): AsyncGenerator<LogLine[]> {
   const kept = (lines: readonly LogLine[]): LogLine[] => lines.filter(({text}) => keeps?.(text) ?? true)
   if (!(source instanceof LiveSource)) {
-    const saved = source.log?.(log)
+    const saved = source.log(log)
     if (saved?.is !== 'present') throw new Failure(saved?.message ?? 'The files hold no logs.')
     const start = source.now().getTime() - (range.sinceSeconds ?? Infinity) * 1000
     yield last(kept(saved.value.filter(({time}) => !(epochOf(time) < start))), range.tailLines)

@@ -15,7 +15,7 @@ import {follow} from './follow.js'
 import {type LogListener, linesOf} from './reader.js'
 import {type Choice, type LogTarget, logTargets, NoLog} from './targets.js'
 
-export interface LogsRequest extends SourceRequest, SubjectRequest, Choice {
+export interface LogsRequest extends SourceRequest, Choice {
   readonly follow?: boolean
   /** Below zero, all lines. */
   readonly tail?: number
@@ -95,7 +95,7 @@ async function interleave(
 }
 
 async function printOnce(
-  {source, settle}: OpenSource,
+  {source, settle}: Pick<OpenSource, 'source' | 'settle'>,
   subject: LogSubject,
   request: LogsRequest,
   listener: LogsListener,
@@ -133,8 +133,31 @@ async function printOnce(
   return worstExit([...missing, ...failures].map(({exit}) => exit))
 }
 
-export async function showLogs(
+/** For a subject that is known already. */
+export async function logsOf(
+  open: Pick<OpenSource, 'source' | 'settle'>,
+  subject: LogSubject,
   request: LogsRequest,
+  listener: LogsListener,
+  signal: AbortSignal,
+): Promise<ExitCode> {
+  listener.onStart(!isOneMachine(subject) || request.source === 'controller')
+  if (!request.follow) return printOnce(open, subject, request, listener, signal)
+  const connection = resolveConnection(request.connection)
+  const source = new LiveSource(
+    new LiveCache(connection.endpoint, {...connection.options, allNamespaces: false}),
+    {probing: probingOf(request.connection, connection, request.timeoutMs)},
+  )
+  try {
+    const limits = {range: rangeOf(request, subject), mostStreams: request.mostStreams}
+    return await follow(source, (graph) => logTargets(subject, request, graph), limits, listener, signal)
+  } finally {
+    source.close()
+  }
+}
+
+export async function showLogs(
+  request: LogsRequest & SubjectRequest,
   listener: LogsListener,
   signal: AbortSignal,
 ): Promise<ExitCode> {
@@ -144,25 +167,9 @@ export async function showLogs(
     'Write it like `kubectl capk logs machine/NAME`.',
   )
   if (focus.name === undefined) throw unnamed
-  const result = await withSource({...request, byName: isReadByName(focus)}, signal, async (open) => {
+  return withSource({...request, byName: isReadByName(focus)}, signal, async (open) => {
     const subject = await subjectOf(focus, request, open)
     if (!('key' in subject)) throw unnamed
-    listener.onStart(!isOneMachine(subject) || request.source === 'controller')
-    return request.follow ? subject : printOnce(open, subject, request, listener, signal)
+    return logsOf(open, subject, request, listener, signal)
   })
-  if (typeof result === 'number') return result
-
-  const connection = resolveConnection(request.connection)
-  const source = new LiveSource(
-    new LiveCache(connection.endpoint, {...connection.options, allNamespaces: false}),
-    {
-      probing: probingOf(request.connection, connection, request.timeoutMs),
-    },
-  )
-  try {
-    const limits = {range: rangeOf(request, result), mostStreams: request.mostStreams}
-    return await follow(source, (graph) => logTargets(result, request, graph), limits, listener, signal)
-  } finally {
-    source.close()
-  }
 }

@@ -6,11 +6,13 @@ import {DEPLOYMENT_LABEL} from '../../fleet/relations.js'
 import {CLUSTER_LABEL, CONTROL_PLANE_LABEL} from '../../model/cluster-api.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {Failure} from '../../model/failure.js'
+import {TAIL} from '../../model/log-lines.js'
 import {maskSecrets} from '../../model/masking.js'
 import {type KubeObject, keyText} from '../../model/object.js'
 import {qualifiedName, type Resource, slim} from '../../model/resource.js'
 import {type ConnectionRequest, kubectlFlagsOf} from '../connection.js'
 import {withSource} from '../fleet-source.js'
+import {type LogsListener, logsOf} from '../logs/run.js'
 import type {Item} from '../reconcile/item.js'
 import type {ReconcileListener, ReconcileRequest} from '../reconcile/request.js'
 import {reconcile} from '../reconcile/run.js'
@@ -23,6 +25,7 @@ const MEMBER_LABELS = new Map<Resource, string>([
   [MachineDeployments, DEPLOYMENT_LABEL],
   [MachineSets, 'cluster.x-k8s.io/set-name'],
 ])
+const MOST_CONSOLES = 50
 const RECONCILED: readonly Resource[] = [Clusters, Machines, MachinePools]
 
 /** What the keys of `top` can do to one row. Each runs the service of the command that does the same. */
@@ -68,6 +71,21 @@ export class RowActions {
     throw new Failure(
       seen.is === 'unknown' ? seen.message : `${row.kind} ${keyText(row)} does not exist any more.`,
     )
+  }
+
+  /** The consoles of the row's machines. Those of a live cluster are followed. */
+  async logs(listener: LogsListener, signal: AbortSignal): Promise<void> {
+    const {session, row, resource, connection} = this
+    const request = {
+      connection,
+      source: 'console',
+      follow: session.live !== undefined,
+      tail: resource === Machines ? TAIL.lines : undefined,
+      mostStreams: MOST_CONSOLES,
+      timeoutMs: session.request.timeoutMs,
+    } as const
+    const open = {source: session.source, settle: async <T>(work: () => T) => work()}
+    await logsOf(open, {resource, key: {namespace: row.namespace, name: row.name}}, request, listener, signal)
   }
 
   async trace(listener: TraceListener, signal: AbortSignal): Promise<void> {

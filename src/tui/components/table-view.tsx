@@ -10,7 +10,7 @@ import {Bar, Hints, Lines} from './layout.js'
 import {Prompt} from './prompt.js'
 import {Table} from './table.js'
 
-const ROW_COMMANDS = ['describe', 'members', 'yaml', 'trace', 'probe', 'reconcile'] as const
+const ROW_COMMANDS = ['describe', 'members', 'yaml', 'logs', 'trace', 'probe', 'reconcile'] as const
 export type RowCommand = (typeof ROW_COMMANDS)[number]
 
 interface TableViewProps extends ViewProps {
@@ -94,7 +94,12 @@ export function TableView(props: TableViewProps): ReactNode {
     actions.probe && 'p probe',
     actions.reconcile && !isReadOnly && 'r reconcile',
   ]
-  const hints = ['Enter why', '/ filter', ...(view === 'watches' ? [] : ['y yaml', ...live]), 's sort']
+  const hints = [
+    'Enter why',
+    '/ filter',
+    ...(view === 'watches' ? [] : ['c console', 'y yaml', ...live]),
+    's sort',
+  ]
   const filterPrompt = isFiltering && (
     <Prompt {...props} label="/" text={list.filter} onEdit={setFilter} onDone={() => setIsFiltering(false)} />
   )

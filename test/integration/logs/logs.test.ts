@@ -1,4 +1,7 @@
 import {createHash} from 'node:crypto'
+import {readFileSync} from 'node:fs'
+import {join} from 'node:path'
+import {gunzipSync} from 'node:zlib'
 import {afterAll, beforeAll, expect, onTestFinished, test, vi} from 'vitest'
 import {Machines} from '../../../src/model/cluster-api.js'
 import {Pods} from '../../../src/model/core.js'
@@ -6,6 +9,7 @@ import {VirtualMachineInstances, VirtualMachines} from '../../../src/model/kubev
 import {serveKubeletApi} from '../../../src/sandbox/simulators/kubelet-api.js'
 import {
   capk,
+  capkInTerminal,
   evict,
   type Fleet,
   INFRA_NAMESPACE,
@@ -14,6 +18,7 @@ import {
   restart,
   startCapk,
   startFleet,
+  tmuxMissing,
 } from '../../support/index.js'
 
 let fleet: Fleet
@@ -101,7 +106,7 @@ test('prints a console without its escapes and its token, by any name of the mac
 })
 
 test("interleaves a deployment's machines by time, each line with its name", async () => {
-  const {stdout} = await run('logs', 'md/blue-md-0', '-n', 'well', '--tail=2', '--timestamps')
+  const {stdout} = await run('logs', 'md/blue-md', '-n', 'well', '--tail=2', '--timestamps')
   const lines = stdout
     .trim()
     .split('\n')
@@ -121,6 +126,35 @@ test('why names a failed join, top agrees, and the suggested command runs', asyn
   expect(next).toMatchObject({code: 0, stdout: expect.stringContaining('error execution phase preflight')})
   expect(stdout + next.stdout).not.toContain(await tokenOf(failed))
   expect((await run('top', 'machines', '-n', 'join', '-o', 'json')).stdout).toContain('KubeadmJoinFailed')
+})
+
+test('a snapshot holds the failed join, and no token', async () => {
+  const [whole, bare] = ['whole.tgz', 'bare.tgz'].map((name) => join(fleet.folder, name))
+  expect((await run('snapshot', '-n', 'join', '--no-ssh', '--to', whole)).stderr).toContain('and 2 logs')
+  const saved = gunzipSync(readFileSync(whole)).toString()
+  expect(saved).toContain('kubeadm join --token ***')
+  expect(saved).not.toContain(await tokenOf(failed))
+  const live = await run('why', '-n', 'join', '-o', 'json', '--no-ssh')
+  expect((await capk(['why', '--from', whole, '-o', 'json'])).json.blockers).toEqual(live.json.blockers)
+  const replayed = await capk(['logs', failed, '--from', whole, '--tail=3'])
+  expect(replayed.stdout).toMatch(/^.*error execution phase.*\n.*\n.*\n$/)
+
+  const mark = fleet.infra.mark()
+  await run('snapshot', '-n', 'join', '--no-ssh', '--no-logs', '--to', bare)
+  expect(await logReads(mark)).toEqual([])
+  expect((await capk(['why', '--from', bare, '-o', 'json'])).json.notices.join()).toContain('pod logs')
+})
+
+test.skipIf(tmuxMissing)('top names the failed join, and has a key for its console', async () => {
+  const terminal = await capkInTerminal(['top', 'machines', '-n', 'join'], {
+    kubeconfig: fleet.management.product,
+    columns: 140,
+    rows: 24,
+  })
+  onTestFinished(() => terminal.close())
+  await terminal.waitFor('kubeadm join has failed')
+  await terminal.press('c')
+  await terminal.waitFor('kubeadm join --token ***')
 })
 
 test('why reads no log of a healthy machine', async () => {
@@ -170,6 +204,13 @@ test("shows the controllers' lines about one machine, and the importer's log", a
   printed.set('capk/manager', lines)
   const {stdout} = await run('logs', workers[0], '--source=controller', '--tail=1')
   expect(stdout).toBe(`[provider] "two" KubevirtMachine="${own}"\n`)
+
+  const file = join(fleet.folder, 'controllers.tgz')
+  printed.set('capk/manager', [about(`join/${failed}`, 'six')])
+  await run('snapshot', failed, '--no-ssh', '--to', file)
+  expect((await capk(['logs', failed, '--from', file, '--source=controller'])).stdout).toContain(
+    '[provider] "six"',
+  )
 
   const importing = ['logs', workers[0], '--source=importer']
   expect(await run(...importing)).toMatchObject({code: 3, stderr: expect.stringContaining('no importer pod')})

@@ -114,3 +114,17 @@ describe('a question', () => {
     expect(reconcile).not.toHaveBeenCalled()
   })
 })
+
+test('a console keeps its end in view, names its machines, and is not read once left', async () => {
+  const logs = vi.fn(async (_row, {onStart, onLines}) => {
+    onStart(true)
+    onLines(
+      {name: 'w-1'},
+      Array.from({length: 3000}, (_, at) => ({text: `line ${at}`})),
+    )
+  })
+  const top = await withActions({logs})
+  await top.after('c', /Console of Machine.*of 2000[\s\S]*\[w-1\] line 2999/)
+  await top.after(ESC, 'Enter why')
+  await expect.poll(() => logs.mock.calls[0][2].aborted).toBe(true)
+})

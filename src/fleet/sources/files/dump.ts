@@ -6,8 +6,9 @@ import {isRecord} from '../../../model/object.js'
 import {decodeText} from '../../../model/text.js'
 import {checkedIndex, INDEX_KIND, type SnapshotIndex} from '../../snapshot/format.js'
 import {type Contents, contentsOf, type Dumped, mayHoldObjects, parseFile} from './documents.js'
-import {bundleOf, failedKindOf, holdsNoObjects, holdsTime, jsonTwinOf, subjectOf} from './layout.js'
+import {bundleOf, failedKindOf, holdsNoObjects, holdsTime, jsonTwinOf, logAt, subjectOf} from './layout.js'
 import type {Budget} from './limits.js'
+import type {LogTails} from './log-tails.js'
 import {newestTimeOf, statedTimes} from './times.js'
 import {walk} from './walk.js'
 
@@ -112,7 +113,7 @@ function noteCustomResources(files: readonly DumpFile[]): void {
 export async function readDump(
   role: ClusterRole,
   root: string,
-  budget: Budget,
+  {budget, logs}: {readonly budget: Budget; readonly logs: LogTails},
   signal: AbortSignal,
 ): Promise<Dump> {
   const files = new Map<string, DumpFile>()
@@ -127,7 +128,11 @@ export async function readDump(
     root,
     {
       budget,
-      skips: (path) => holdsNoObjects(path) || hasTwin(path),
+      skips: (path) => (holdsNoObjects(path) && !logAt(path)) || hasTwin(path),
+      logSink(path) {
+        const log = logAt(path)
+        return log && logs.sinkFor(log)
+      },
       wants: (path, start) =>
         path === root ||
         holdsTime(path) ||

@@ -10,17 +10,19 @@ import {Events, Secrets} from '../../../model/core.js'
 import {fieldAt, textAt} from '../../../model/fields.js'
 import {CRD, groupKind} from '../../../model/group-kind.js'
 import {VirtualMachineInstances, VirtualMachines} from '../../../model/kubevirt.js'
+import type {LogLine} from '../../../model/log-lines.js'
 import {maskReports, maskText} from '../../../model/masking.js'
 import {type KubeObject, keyText, type ObjectKey} from '../../../model/object.js'
 import {defineResource, type Resource} from '../../../model/resource.js'
 import {absent, type Known, present, type Seen, type Unknown, unknown} from '../../../model/seen.js'
 import {counted, someOf} from '../../../model/text.js'
 import type {BootstrapVerdict} from '../../../ssh/bootstrap-check.js'
-import {getText, type SnapshotIndex} from '../../snapshot/format.js'
-import type {FleetSource, Guest, ObjectQuery, ProbeVerdict} from '../../source.js'
+import {getText, readLogText, type SnapshotIndex} from '../../snapshot/format.js'
+import type {FleetSource, Guest, LogRef, ObjectQuery, ProbeVerdict} from '../../source.js'
 import {type Attribution, attribute} from './attribution.js'
 import {ClusterFiles, type Holding} from './cluster-files.js'
 import type {Dump, DumpFile} from './dump.js'
+import type {LogTails} from './log-tails.js'
 import {entryOf, type Replay} from './replay.js'
 
 const HOME = clusterText(MANAGEMENT)
@@ -57,6 +59,7 @@ export class FileSource implements FleetSource {
     dumps: readonly Dump[],
     private readonly replay: Replay | undefined,
     private readonly times: Times,
+    private readonly logs?: LogTails,
   ) {
     this.attribution = attribute(dumps, replay?.files.get(HOME) ?? [])
     const saved = [...(replay?.files.values() ?? [])].flat()
@@ -135,6 +138,14 @@ export class FileSource implements FleetSource {
   bootstrap({infra, vm}: Guest): BootstrapVerdict | undefined {
     const verdict = entryOf(this.replay?.of(infra)?.saved.guests, keyText(vm))
     return verdict && maskReports(verdict)
+  }
+
+  log(log: LogRef): Known<readonly LogLine[]> {
+    const lines = this.logs?.get(log)
+    if (lines) return present(lines)
+    const outcome = this.replay?.of(log.cluster)?.outcomeOf([readLogText(log)])
+    const which = `${log.previous ? 'previous ' : ''}log of container ${log.container} in pod ${keyText(log.pod)}`
+    return typeof outcome === 'object' ? outcome : unknown('not-dumped', `The files hold no ${which}.`)
   }
 
   notices(): readonly string[] {

@@ -10,6 +10,7 @@ import {contentsOf} from './documents.js'
 import {ANY, type Dump, fileOf, readDump} from './dump.js'
 import {FileSource, type Times} from './file-source.js'
 import {Budget} from './limits.js'
+import {LogTails} from './log-tails.js'
 import {type Replay, separateSnapshot} from './replay.js'
 import {parseAt} from './times.js'
 import {STDIN} from './walk.js'
@@ -74,12 +75,12 @@ export async function openFiles(
   const inputs = [...new Set(from)].map(parseFrom)
   if (inputs.filter(({path}) => path === STDIN).length > 1)
     throw new BadInput('--from can read stdin only once.', 'Save the other input to a file.')
-  const budget = new Budget()
+  const shared = {budget: new Budget(), logs: new LogTails()}
   const dumps: Dump[] = []
-  for (const {role, path} of inputs) dumps.push(await readDump(role, path, budget, options.signal))
+  for (const {role, path} of inputs) dumps.push(await readDump(role, path, shared, options.signal))
   const {replay, others} = separateSnapshot(dumps)
   if (!replay) refuseWithoutClusterApi(others)
-  return new FileSource(others, replay, timesOf(others, replay, at))
+  return new FileSource(others, replay, timesOf(others, replay, at), shared.logs)
 }
 
 /** The same for objects in memory. With `complete`, what a given cluster lacks is absent, as on a server. */

@@ -1,5 +1,7 @@
 // What the tools that write dumps say through their paths. Everything else is read from the content.
+import type {ContainerLog} from '../../../kube/pod-logs.js'
 import type {ClusterRole} from '../../../model/cluster-ref.js'
+import {CONTAINERS} from '../../logs.js'
 
 /** The part of a dump that one cluster gave. */
 export interface Root {
@@ -101,6 +103,28 @@ export function jsonTwinOf(path: string): string | undefined {
 
 export function holdsTime(path: string): boolean {
   return /(?:^|\/)(?:collected\.)?timestamp$/.test(path)
+}
+
+const [NAMESPACE, POD] = ['(?<namespace>[^/]+)', '(?<name>[^/]+)']
+const CONTAINER = `(?<container>${Object.values(CONTAINERS).join('|')})`
+const BY_FOLDER = '/(?:current|(?<previous>previous))'
+const BY_SUFFIX = '(?<previous>-previous)?'
+const LOGS = [
+  // `oc adm inspect`, crust-gather and `hypershift dump`.
+  `namespaces/${NAMESPACE}/pods/${POD}/[^/]+/${CONTAINER}/logs${BY_FOLDER}`,
+  `namespaces/${NAMESPACE}/v1/pod/${POD}/${CONTAINER}${BY_FOLDER}`,
+  `namespaces/${NAMESPACE}/core/pods/logs/${POD}-${CONTAINER}${BY_SUFFIX}`,
+  // A support bundle, Cluster API's e2e artifacts and a snapshot.
+  `pods/logs/${NAMESPACE}/${POD}/${CONTAINER}${BY_SUFFIX}`,
+  `clusters/[^/]+/logs/${NAMESPACE}/[^/]+/${POD}/${CONTAINER}`,
+  `${NAMESPACE}/_logs/${POD}/(?<container>[^/]+)${BY_FOLDER}`,
+].map((pattern) => new RegExp(`(?:^|/)${pattern}\\.log$`))
+
+/** Only the containers that `logs` can name. */
+export function logAt(path: string): ContainerLog | undefined {
+  const found = path.endsWith('.log') ? LOGS.map((pattern) => pattern.exec(path)).find(Boolean) : undefined
+  const {namespace, name, container, previous} = found?.groups ?? {}
+  return name && container ? {pod: {namespace, name}, container, previous: Boolean(previous)} : undefined
 }
 
 /** Logs, crust-gather's recorded changes, and the attributes that macOS packs beside each file. */

@@ -8,6 +8,8 @@ export const LIMITS = {
   fileBytes: 500 * MiB,
   /** All files of objects. Logs do not count. */
   objectBytes: GiB,
+  /** The ends of logs that are kept. More logs are no excess: each is cut shorter. */
+  logBytes: 32 * MiB,
   /** All that archives hold, logs included. */
   unpackedBytes: 64 * GiB,
   files: 1_000_000,

@@ -6,6 +6,8 @@ import {type Budget, LIMITS} from './limits.js'
 
 /** Takes a file piece by piece, so that no archive is ever held or unpacked whole. */
 export interface Sink {
+  /** Set where it needs only a file's end. */
+  readonly lastBytes?: number
   /** False once the rest is of no interest. */
   write(chunk: Buffer): boolean
   end(): void
@@ -14,8 +16,10 @@ export interface Sink {
 /** Paths lead through archives as through folders. */
 export interface Visitor {
   readonly budget: Budget
-  /** Whether a file's name alone rules it out, as a log's does. */
+  /** Whether a file's name alone rules it out, as that of most logs does. */
   skips(path: string): boolean
+  /** For a log that is worth its end. */
+  logSink(path: string): Sink | undefined
   /** Whether a file that starts like this is to be read whole. */
   wants(path: string, start: Buffer): boolean
   file(path: string, bytes: Buffer): void
@@ -140,6 +144,8 @@ function sinkFor(path: string, size: number, start: Buffer, visitor: Visitor, de
 
 /** Tells from its first bytes what a file is, and treats it so. `depth` counts the archives around it. */
 export function fileSink(path: string, size: number, visitor: Visitor, depth: number): Sink {
+  const log = visitor.logSink(path)
+  if (log) return log
   let start: Buffer = Buffer.alloc(0)
   let sink: Sink | undefined
   const begin = (): boolean => {

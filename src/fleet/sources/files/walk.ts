@@ -58,10 +58,10 @@ class Walk {
     const sink = fileSink(path, size, this.visitor, 0)
     const descriptor = openSync(path, 'r')
     try {
-      for (let at = 0; at < size; ) {
+      for (let at = Math.max(0, size - (sink.lastBytes ?? size)); at < size; ) {
         if (++this.reads % READS_PER_TURN === 0) await nextTurn(undefined, {signal: this.signal})
         const buffer = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, size - at))
-        const chunk = buffer.subarray(0, readSync(descriptor, buffer))
+        const chunk = buffer.subarray(0, readSync(descriptor, buffer, {position: at}))
         if (at === 0 && chunk.toString('latin1', 0, 4) === 'PK\x03\x04') return await this.zip(path)
         if (chunk.length === 0 || !sink.write(chunk)) break
         at += chunk.length
