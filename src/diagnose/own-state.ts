@@ -1,6 +1,7 @@
 // What an object of any kind says of itself.
-import type {MachineGroup} from '../fleet/kinds.js'
+import type {MachineGroup, Reporter} from '../fleet/kinds.js'
 import type {Condition} from '../model/conditions.js'
+import {fieldAt} from '../model/fields.js'
 import {allConditions, type ConditionState, isBenign, stateOfCondition} from '../model/polarity.js'
 
 const SUMMARY = /^(Ready|Available)$/
@@ -33,6 +34,15 @@ export function conditionsIn(state: ConditionState, object: MachineGroup): Condi
     return state === (own === 'doubtful' && !isVouchedFor() ? 'failing' : own)
   })
   return found.sort((a, b) => Number(isSummary(a)) - Number(isSummary(b)))
+}
+
+/** By the flag of either version of the provider contract. */
+export function saysNotReady(object: Reporter): boolean {
+  const flags = ['provisioned', 'controlPlaneInitialized', 'dataSecretCreated']
+  return (
+    object.status?.ready === false ||
+    flags.some((flag) => fieldAt(object, 'status', 'initialization', flag) === false)
+  )
 }
 
 export function conditionText({type, status}: Condition): string {

@@ -14,7 +14,7 @@ import {makesMachines} from './analyzers/cluster-api/groups.js'
 import {nodesOfPool} from './analyzers/nodes/pool-nodes.js'
 import {type Assessment, flatten} from './assessment.js'
 import {type Mark, placeOf, type TreeNode, WORST_FIRST} from './description.js'
-import {conditionsIn, conditionText} from './own-state.js'
+import {conditionsIn, conditionText, saysNotReady} from './own-state.js'
 import type {Verdict} from './ranking.js'
 
 const WHY_UNSEEN: Readonly<Record<WhyUnknown, string>> = {
@@ -89,7 +89,7 @@ function complaintOf({resource, value}: Found<kinds.Reporter>): string | undefin
   const told = condition ?? doubt
   if (told) return words(conditionText(told), told.message || told.reason)
   if (isDeleting(value)) return 'that it is being deleted'
-  return (IS_UP.get(resource)?.(value) ?? value.status?.ready !== false) ? undefined : 'that it is not ready'
+  return (IS_UP.get(resource)?.(value) ?? !saysNotReady(value)) ? undefined : 'that it is not ready'
 }
 
 const isAt = ({at}: Verdict, {resource, key, cluster}: Vertex): boolean =>

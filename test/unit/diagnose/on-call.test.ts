@@ -258,3 +258,10 @@ test('the pause that ends a migration needs nobody', () => {
   )
   expect(fleet.why().exit).toBe(3)
 })
+
+test('a control plane is believed when only its v1beta2 flag says no', () => {
+  const status = {initialization: {controlPlaneInitialized: false}}
+  expect(heads(new TestFleet().patch('KubeadmControlPlane/blue', {status}).why())).toEqual([
+    'blocked NotHealthy',
+  ])
+})

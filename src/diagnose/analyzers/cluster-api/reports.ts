@@ -4,7 +4,7 @@ import * as kinds from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
 import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
 import {controllerOf} from '../../controllers.js'
-import {conditionsIn, conditionText} from '../../own-state.js'
+import {conditionsIn, conditionText, saysNotReady} from '../../own-state.js'
 
 const REPORTERS = [
   kinds.Clusters,
@@ -28,7 +28,7 @@ const REPORTERS = [
 
 export const reports = analyzer<kinds.Reporter>(REPORTERS, (object) => {
   const {value, resource} = object
-  const {failureMessage, ready, phase} = value.status ?? {}
+  const {failureMessage, phase} = value.status ?? {}
   const [busy] = conditionsIn('busy', value)
   // While machines come and go, one of them is always not ready.
   const failing = conditionsIn('failing', value).filter(({type}) => !busy || !type.endsWith('MachinesReady'))
@@ -42,7 +42,7 @@ export const reports = analyzer<kinds.Reporter>(REPORTERS, (object) => {
   }
   if (error) return finding('ReportedError', object, {...asTold(error), condition: conditionText(error)})
   if (first) return finding('NotHealthy', object, {...asTold(first), condition: conditionText(first), turnOf})
-  if (ready === false)
+  if (saysNotReady(value))
     return finding('NotHealthy', object, {
       condition: 'that it is not ready',
       since: unreadySince(value),
