@@ -13,20 +13,26 @@ export function inheritsInfra(machine: KubevirtMachine): boolean {
   return !machine.spec?.infraClusterSecretRef && !recordedVmLocation(machine)
 }
 
+/** A record outlasts a changed namespace or a lost reference. A new Secret is the way that controllers now take. */
+function placeOf(configured: InfraPlace, recorded: InfraPlace | undefined): InfraPlace {
+  if (!recorded) return configured
+  return {
+    ...recorded,
+    infra: recorded.infra.secret && configured.infra.secret ? configured.infra : recorded.infra,
+  }
+}
+
 export function placeOfVm(machine: KubevirtMachine, provider: KubevirtCluster | undefined): InfraPlace {
-  return (
-    recordedVmLocation(machine) ?? {
-      infra: infraRef(machine, machine.spec?.infraClusterSecretRef ?? provider?.spec?.infraClusterSecretRef),
-      namespace: machine.spec?.virtualMachineTemplate?.metadata?.namespace || undefined,
-    }
+  const infra = infraRef(
+    machine,
+    machine.spec?.infraClusterSecretRef ?? provider?.spec?.infraClusterSecretRef,
   )
+  const namespace = machine.spec?.virtualMachineTemplate?.metadata?.namespace || undefined
+  return placeOf({infra, namespace}, recordedVmLocation(machine))
 }
 
 export function placeOfService(provider: KubevirtCluster): InfraPlace {
-  return (
-    recordedServiceLocation(provider) ?? {
-      infra: infraRef(provider, provider.spec?.infraClusterSecretRef),
-      namespace: provider.spec?.controlPlaneServiceTemplate?.metadata?.namespace || undefined,
-    }
-  )
+  const infra = infraRef(provider, provider.spec?.infraClusterSecretRef)
+  const namespace = provider.spec?.controlPlaneServiceTemplate?.metadata?.namespace || undefined
+  return placeOf({infra, namespace}, recordedServiceLocation(provider))
 }

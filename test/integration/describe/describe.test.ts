@@ -23,7 +23,7 @@ import {described, flatten, reasonsOf} from './support.js'
 // fault, reason, exit code, the kind and cluster at fault, and what the message or the evidence must say
 const STAGED = [
   ['unschedulable', 'Unschedulable', 1, 'infra VirtualMachineInstance', /FailedScheduling/],
-  ['image-pull', 'ImagePullFailed', 1, 'infra VirtualMachineInstance', /compute ImagePullBackOff/],
+  ['image-pull', 'ImagePullFailed', 1, 'infra VirtualMachineInstance', /\w-init ImagePullBackOff/],
   ['import-fails', 'DVFailed', 1, 'infra DataVolume', /no space left on device/],
   ['import-image-pull', 'DVImagePullFailed', 1, 'infra DataVolume', /manifest unknown/],
   ['import-slow', 'DVNotReady', 3, 'infra DataVolume', /42.00% done/],
@@ -210,7 +210,7 @@ describe('a machine that does not come up', () => {
     await initialized('False')
     expect(await blockerOf(worker)).toMatchObject({
       reason: 'WaitingForControlPlaneAvailable',
-      next: 'kubectl capk describe cluster/no-ip -n stuck',
+      next: expect.stringMatching(/^kubectl capk describe cluster\/no-ip -n stuck --kubeconfig=\S+$/),
     })
     await initialized('True')
     expect(await blockerOf(worker)).toMatchObject({
