@@ -1,5 +1,7 @@
+import {join} from 'node:path'
 import {afterAll, beforeAll, describe, expect, test} from 'vitest'
 import {VirtualMachineInstances} from '../../../src/model/kubevirt.js'
+import {takeSnapshot} from '../../../src/services/snapshot.js'
 import {printout} from '../../../src/services/top/session.js'
 import {
   CAPTURES,
@@ -34,13 +36,26 @@ describe.skipIf(capturesMissing)('what real controllers wrote, on real API serve
     CAPTURES.filter(
       ({name}) => name !== 'other/bootstrap-controller-down' && !name.includes('six-templates'),
     ).map((capture) => [capture.name, capture] as const),
-  )('%s has one verdict live, from its files and in top', async (_, capture) => {
+  )('%s has one verdict live, from its files, from a snapshot and in top', async (_, capture) => {
     await servers.load(capture)
     const {kubeconfig} = servers.management.product
     const connection = {kubeconfig, env: {}, namespace: capture.case?.namespace, allNamespaces: !capture.case}
     const live = await whyInProcess(connection, subjectOf(capture))
     if (capture.case) expectVerdict(capture, live)
     expect(verdictOf(await whyFromFiles(capture))).toEqual(verdictOf(live))
+
+    const to = join(servers.folder, `${capture.name.replace('/', '-')}.tgz`)
+    const request = {
+      connection,
+      words: subjectOf(capture),
+      timeoutMs: 60_000,
+      to,
+      writtenBy: 'a test',
+      report: () => '',
+    }
+    await takeSnapshot(request, new AbortController().signal)
+    const saved = await whyInProcess({}, subjectOf(capture), {from: [to]})
+    expect([saved.exit, verdictOf(saved)]).toEqual([live.exit, verdictOf(live)])
 
     const {rows} = await printout(
       {...connection, timeoutMs: 60_000, requestTimeoutMs: 60_000},

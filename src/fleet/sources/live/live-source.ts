@@ -94,6 +94,7 @@ export class LiveSource implements FleetSource {
   )
   private readonly indexes = new Map<string, Set<Index<KubeObject>>>()
   private readonly collections = new WeakMap<object, Set<string>>()
+  private readonly problems = new WeakMap<object, string | undefined>()
   private readonly secrets = new Set<string>()
   private readonly logs: Rota
   private misses = 0
@@ -113,8 +114,12 @@ export class LiveSource implements FleetSource {
         const ids = [...(this.collections.get(source) ?? [])]
         const log = cache.logOf(source)
         if (type === 'synced' && log?.syncs === 1) for (const id of ids) this.changed(id)
-        // Each failed list is also the time to reread what is followed by name.
-        else if (!log?.hasSynced) this.expire((_, id) => ids.some((own) => id.startsWith(`${own}|`)))
+        else if (!log?.hasSynced) {
+          // Each refused list is also the time to reread what is followed by name.
+          const isNews = source.mode === 'by-name' || this.problems.get(source) !== log?.problem
+          this.problems.set(source, log?.problem)
+          if (isNews) this.expire((_, id) => ids.some((own) => id.startsWith(`${own}|`)))
+        }
         this.changed('watches')
       },
     })
