@@ -305,6 +305,23 @@ describe('ConfigMaps that are named by version', () => {
     expect((await labelsOf(stranger[2]))[PART_OF]).toBe(applySetId('capk-set-v7.0.0', s.name))
   })
 
+  test('leave alone a set with such a name that holds more than the provider', async () => {
+    const s = await scene(cluster)
+    const [, , , extra] = release('bundled', {more: [configMap('extra')]})
+    const unrelated = (name) => s.placed(configMap(name))
+    await cluster.apply(namespace('bundled'))
+    await storeAsReleased(s.name, 'settings', [extra, unrelated('settings')])
+    await publish(s, 'v1.2.0', release('bundled'))
+    const run = () => apply(undefined, '--from-configmap', 'v1.2.0', '-n', s.name, '--prune')
+    const installed = await run()
+    succeeds(installed)
+    expect(installed.writes.filter(({verb}) => verb === 'delete')).toEqual([])
+
+    await storeAsReleased(s.name, 'platform-2.0.0', [...release('wrapped'), unrelated('ingress')])
+    await publish(s, 'v1.2.0', release('wrapped'))
+    expect(await run()).toMatchObject({code: 4, writes: []})
+  })
+
   test("and a file's set of the first release is upgraded under its name, though kubectl also owns its label", async () => {
     const old = release('filed', {more: [configMap('dropped')]})
     await asAdmin(cluster, ['apply'], old)
