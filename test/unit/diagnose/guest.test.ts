@@ -130,6 +130,11 @@ test('asks for no log of a machine that is well, or whose VM is not up', () => {
   expect(why(new TestFleet().starting(), [PANIC]).asked).toEqual([])
 })
 
+test('does not ask a dead host for a log', () => {
+  const {reasons, asked} = why(silent().set('Node/host-1', condition('Ready', 'Unknown')), [PANIC])
+  expect([reasons, asked]).toEqual([['HostDown'], []])
+})
+
 test('says that a console could not be read', () => {
   const {reasons, notices} = why(unjoined(), [], () => unknown('forbidden', 'Cannot get pods/log.'))
   expect([reasons, notices]).toEqual([

@@ -9,6 +9,7 @@ import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {epochOf, type Time} from '../../../model/time.js'
 import {analyzer, finding} from '../../analyzer.js'
+import {hostTrouble} from '../kubevirt/host.js'
 import {overlap} from '../nodes/networks.js'
 import {failuresIn, type GuestFailure} from './failures.js'
 
@@ -39,9 +40,12 @@ const quoted = ({text}: LogLine): string => text.replace(PREFIX, '').slice(0, LO
 export const guestConsole = analyzer(kinds.Machines, (machine, graph) => {
   const silence = isDeleting(machine.value) ? undefined : silenceOf(machine, graph)
   const instance = silence && ifFound(graph.one(RELATIONS.instance, vmOf(machine, graph)))
-  const pod = instance && isUp(instance.value) ? launcherOf(instance, graph) : undefined
+  if (!silence || !instance || !isUp(instance.value)) return undefined
+  // A dead host explains a silent Node, and its kubelet would keep us waiting.
+  if (silence.hasJoined && hostTrouble(instance, graph)) return undefined
+  const pod = launcherOf(instance, graph)
   const log = pod && hasContainer(pod.value, CONTAINERS.console) && graph.log(logOf(pod, CONTAINERS.console))
-  if (!silence || !instance || !log) return undefined
+  if (!log) return undefined
   const failures = searched.get(log) ?? failuresIn(log)
   searched.set(log, failures)
   const upSince = conditionOf(instance.value, 'Ready')?.lastTransitionTime
