@@ -19,8 +19,11 @@ const NSS_WRAPPER = libraries.map((folder) => join(folder, 'libnss_wrapper.so'))
 /** CI installs both, so there a missing one fails the test. */
 export const opensshMissing = !(SSHD && NSS_WRAPPER) && !process.env.CI
 
-/** A real OpenSSH server on loopback, whose guest file system is `folder`. */
-export async function startOpenssh(folder: string) {
+export const opensshProgram = (name: string) =>
+  join(dirname(SSHD!), existsSync(join(dirname(SSHD!), name)) ? '' : '../bin', name)
+
+/** A real OpenSSH server on loopback for `capk` and `core`. Its guest file system is `folder`, unless it `hasShell`. */
+export async function startOpenssh(folder: string, {hasShell = false} = {}) {
   mkdirSync(join(folder, 'run/cluster-api'), {recursive: true})
   const file = (name: string, content?: string) => {
     if (content !== undefined) writeFileSync(join(folder, name), content)
@@ -28,15 +31,12 @@ export async function startOpenssh(folder: string) {
   }
   const {uid, gid} = userInfo()
   const port = await freePort()
-  execFileSync(
-    join(dirname(SSHD!), existsSync(join(dirname(SSHD!), 'ssh-keygen')) ? '' : '../bin', 'ssh-keygen'),
-    ['-q', '-t', 'ed25519', '-N', '', '-f', file('host-key')],
-  )
+  execFileSync(opensshProgram('ssh-keygen'), ['-q', '-t', 'ed25519', '-N', '', '-f', file('host-key')])
   const settings = [
     `ListenAddress 127.0.0.1:${port}`,
     `HostKey ${file('host-key')}`,
     `AuthorizedKeysFile ${file('authorized', '')}`,
-    `ForceCommand cd ${folder} && $(echo "$SSH_ORIGINAL_COMMAND" | sed 's| /| ./|')`,
+    ...(hasShell ? [] : [`ForceCommand cd ${folder} && $(echo "$SSH_ORIGINAL_COMMAND" | sed 's| /| ./|')`]),
     ...[
       'PidFile none',
       'StrictModes no',
@@ -50,7 +50,7 @@ export async function startOpenssh(folder: string) {
     LD_PRELOAD: NSS_WRAPPER,
     NSS_WRAPPER_PASSWD: file(
       'passwd',
-      `capk:x:${uid}:${gid}::${folder}:/bin/sh\nsshd:x:65534:65534::${folder}:/bin/false\n`,
+      `capk:x:${uid}:${gid}::${folder}:/bin/sh\ncore:x:${uid}:${gid}::${folder}:/bin/sh\nsshd:x:65534:65534::${folder}:/bin/false\n`,
     ),
     NSS_WRAPPER_GROUP: file('group', `capk:x:${gid}:\n`),
   }

@@ -41,6 +41,8 @@ const starting = (answer: Answer, typed: string): Answer =>
   answer === 'files' ? answer : answer.filter(({word}) => word.startsWith(typed))
 
 export async function answerFor(line: CommandLine, typed: string, manifest: Manifest): Promise<Answer> {
+  // What follows is the command line of another program.
+  if (line.rest.includes('--')) return 'files'
   if (line.awaited) return starting(await valuesOf(line.awaited, line, typed), typed)
   if (/^-[\w-]+=/.test(typed)) {
     // The shell puts the flag back in front.

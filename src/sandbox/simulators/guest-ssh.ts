@@ -1,12 +1,10 @@
 import {generateKeyPairSync} from 'node:crypto'
 import type {Socket} from 'node:net'
 import {load} from 'js-yaml'
-import ssh2, {type AuthContext, type ParsedKey, type ServerChannel} from 'ssh2'
+import ssh2, {type AuthContext, type ParsedKey} from 'ssh2'
 import {isRecord} from '../../model/object.js'
 import type {Listener} from './guest.js'
-
-const USER = 'capk'
-const SENTINEL = '/run/cluster-api/bootstrap-success.complete'
+import {type GuestShell, runLine, runShell, USER} from './guest-shell.js'
 
 export function newHostKey(): string {
   return generateKeyPairSync('ec', {namedCurve: 'P-256'})
@@ -39,22 +37,8 @@ function isAuthorized(attempt: AuthContext, keys: readonly ParsedKey[]): boolean
   return key.verify(attempt.blob, attempt.signature, attempt.hashAlgo) === true
 }
 
-function run(channel: ServerChannel, command: string, isBootstrapped: boolean): void {
-  if (command !== `cat ${SENTINEL}`) {
-    channel.stderr.write('This simulated guest knows one command only.\n')
-    channel.exit(127)
-  } else if (isBootstrapped) {
-    channel.write('success\n')
-    channel.exit(0)
-  } else {
-    channel.stderr.write(`cat: ${SENTINEL}: No such file or directory\n`)
-    channel.exit(1)
-  }
-  channel.end()
-}
-
 /** A guest's SSH server, for one connection. */
-export function sshServer(hostKey: string, userData: string, isBootstrapped: () => boolean): Listener {
+export function sshServer(hostKey: string, userData: string, shell: GuestShell): Listener {
   const keys = authorizedKeys(userData)
   const server = new ssh2.Server({hostKeys: [hostKey]}, (client) => {
     client.on('error', () => {})
@@ -62,7 +46,14 @@ export function sshServer(hostKey: string, userData: string, isBootstrapped: () 
       isAuthorized(attempt, keys) ? attempt.accept() : attempt.reject(['publickey']),
     )
     client.on('session', (acceptSession) => {
-      acceptSession().on('exec', (accept, _, {command}) => run(accept(), command, isBootstrapped()))
+      let hasTerminal = false
+      acceptSession()
+        .on('pty', (accept) => {
+          hasTerminal = true
+          accept?.()
+        })
+        .on('exec', (accept, _, {command}) => runLine(accept(), command, shell, hasTerminal))
+        .on('shell', (accept) => runShell(accept(), shell, hasTerminal))
     })
   })
   // It needs no more of a socket than its stream.

@@ -150,7 +150,10 @@ export async function simulatePortForward(
   const listenerOn = async (guest: Guest, port: number): Promise<Listener | undefined> => {
     if (port === API_SERVER_PORT) return apiServerOf(guest, pace, workload)
     if (port !== SSH_PORT || !isRunning(guest)) return undefined
-    return sshServer(hostKey, await userDataOf(client, guest), () => isBootstrapped(guest, pace))
+    return sshServer(hostKey, await userDataOf(client, guest), {
+      hostname: guest.vmi.metadata.name,
+      isBootstrapped: () => isBootstrapped(guest, pace),
+    })
   }
 
   const dial = async (target: VmPort, socket: Duplex): Promise<Listener | Refusal> => {
