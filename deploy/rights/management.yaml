@@ -48,7 +48,8 @@ rules:
     verbs: [list, delete]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [list, delete]
+    # A get tells which namespace a rival's Lease stands for.
+    verbs: [get, list, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [list, delete]

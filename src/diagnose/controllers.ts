@@ -9,6 +9,7 @@ import {MANAGEMENT} from '../model/cluster-ref.js'
 import type {Lease} from '../model/core.js'
 import {formatDuration} from '../model/duration.js'
 import {sentence} from '../model/failure.js'
+import {holderDeploymentOf, standsFor, watchedNamespaceOf} from '../model/lease-scope.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import {amiss} from '../model/polarity.js'
 import type {Resource} from '../model/resource.js'
@@ -102,16 +103,29 @@ export function controllerBehindWebhook(message = ''): Controller | undefined {
 
 const renewedAt = ({spec}: Lease): number => epochOf(spec?.renewTime) || 0
 
-/** One that lies in the cluster's own namespace is that cluster's alone, as under HyperShift. */
-function leaseOf(graph: Graph, usual: ObjectKey, cluster: ObjectKey | undefined): Vertex<Lease> {
+/** Without the right to its Deployment, a Lease stands for all namespaces. That is no gap. */
+function watchedBy(lease: Lease, graph: Graph): string | undefined {
+  const key = holderDeploymentOf(lease)
+  return key && watchedNamespaceOf(ifPresent(graph.source.get(MANAGEMENT, kinds.Deployments, key)))
+}
+
+/** The Lease in a cluster's own namespace, as under HyperShift, or else the freshest that stands for it. */
+function leaseOf(graph: Graph, usual: ObjectKey, cluster: Partial<ObjectKey> | undefined): Vertex<Lease> {
   const query = {fields: {'metadata.name': usual.name}}
   const listed = graph.source.list(MANAGEMENT, kinds.Leases, query)
-  if (listed.is === 'unknown' && listed.why !== 'pending') return graph.get(MANAGEMENT, kinds.Leases, usual)
+  const own = {namespace: cluster?.namespace ?? usual.namespace, name: usual.name}
+  if (listed.is === 'unknown' && listed.why !== 'pending') {
+    const isOwn = graph.source.get(MANAGEMENT, kinds.Leases, own).is === 'present'
+    return graph.get(MANAGEMENT, kinds.Leases, isOwn ? own : usual)
+  }
   const all = graph
     .list(MANAGEMENT, kinds.Leases, query)
     ?.sort((a, b) => renewedAt(b.value) - renewedAt(a.value))
-  const none = {cluster: MANAGEMENT, resource: kinds.Leases, key: usual}
-  const found = all?.find(({key}) => key.namespace === cluster?.namespace) ?? all?.[0]
+  // Where every Lease is a neighbour's, the cluster's controller would run beside it too.
+  const none = {cluster: MANAGEMENT, resource: kinds.Leases, key: all?.length ? own : usual}
+  const found =
+    all?.find(({key}) => key.namespace === cluster?.namespace) ??
+    all?.filter(({value}) => !cluster?.namespace || standsFor(watchedBy(value, graph), cluster.namespace))[0]
   return found ?? (listed.is === 'unknown' ? {...none, ...listed} : {...none, is: 'absent'})
 }
 
@@ -183,11 +197,16 @@ function shardOutages(lease: Found<Lease>, title: string, graph: Graph, cluster?
   })
 }
 
-/** What keeps a controller from working: for one cluster, or for any. */
-export function outagesOf(controller: Controller, graph: Graph, cluster?: ObjectKey): Outage[] {
+/** What keeps a controller from working: for one cluster, or for any in a namespace, or for any at all. */
+export function outagesOf(
+  controller: Controller,
+  graph: Graph,
+  cluster?: ObjectKey,
+  namespace = cluster?.namespace,
+): Outage[] {
   const installation = INSTALLATIONS[controller]
   const {title, lease: usual} = installation
-  const lease = leaseOf(graph, usual, cluster)
+  const lease = leaseOf(graph, usual, {namespace})
   const down = lapse(capitalized(title), lease, graph)
   if (!down) return lease.is === 'present' ? shardOutages(lease, title, graph, cluster) : []
   const trouble = deploymentTrouble(graph, installation, lease)
@@ -200,11 +219,27 @@ export function outagesOf(controller: Controller, graph: Graph, cluster?: Object
   ]
 }
 
+/** Controllers that each watch one namespace do not stand in for each other. */
+function confinedOutages(controller: Controller, graph: Graph): Outage[] {
+  const query = {fields: {'metadata.name': INSTALLATIONS[controller].lease.name}}
+  if (graph.source.list(MANAGEMENT, kinds.Leases, query).is === 'unknown') return []
+  return (graph.list(MANAGEMENT, kinds.Leases, query) ?? []).flatMap((lease) => {
+    const watched = lapse(controller, lease, graph) && watchedBy(lease.value, graph)
+    return watched ? outagesOf(controller, graph, undefined, watched) : []
+  })
+}
+
 /** Many run core without its usual Lease, and many have no kubeadm, so an absence is said only of the `awaited`. */
-export function controllerNotices(graph: Graph, awaited: readonly (Controller | undefined)[] = []): string[] {
-  return CONTROLLERS.flatMap((controller) =>
-    outagesOf(controller, graph).flatMap(({is, message}) =>
-      is === 'down' || awaited.includes(controller) ? message : [],
-    ),
+export function controllerNotices(
+  graph: Graph,
+  awaited: readonly (Controller | undefined)[] = [],
+  namespace?: string,
+): string[] {
+  const notices = CONTROLLERS.flatMap((controller) =>
+    [
+      ...outagesOf(controller, graph, undefined, namespace),
+      ...(namespace ? [] : confinedOutages(controller, graph)),
+    ].flatMap(({is, message}) => (is === 'down' || awaited.includes(controller) ? message : [])),
   )
+  return [...new Set(notices)]
 }

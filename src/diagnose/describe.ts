@@ -62,7 +62,7 @@ export function prefetch(source: FleetSource, namespace: string | undefined): vo
   const graph = new Graph(source)
   const members = relationsFrom(kinds.Clusters).flatMap(({role, to}) => (role === 'member' && to) || [])
   for (const resource of [kinds.Clusters, ...members]) graph.list(MANAGEMENT, resource, {namespace})
-  controllerNotices(graph)
+  controllerNotices(graph, [], namespace)
 }
 
 /** One notice for each kind that could not be read, and one for all that the files lack. */
@@ -113,10 +113,11 @@ export function describe(source: FleetSource, subject: Subject, options: Diagnos
   )
   const drawing = new TreeDrawing(graph)
   const tree = roots.map((root) => drawing.subject(root))
-  const controllers = controllerNotices(graph, [
-    'provider',
-    ...groups.flat().map(({verdict}) => verdict.turnOf),
-  ])
+  const controllers = controllerNotices(
+    graph,
+    ['provider', ...groups.flat().map(({verdict}) => verdict.turnOf)],
+    'key' in subject ? subject.key.namespace : subject.namespace,
+  )
   const notices = [
     ...controllers,
     ...drawing.notices,

@@ -127,7 +127,7 @@ export class Controller {
       rereadsUnwatched: this.unsettled.has(id),
       onBlind,
     })
-    const standing = guard.standing(job.reconciler)
+    const standing = guard.standing(job)
     const result =
       standing.is === 'barred'
         ? {job, verdict: standing, writes: []}
@@ -136,7 +136,7 @@ export class Controller {
 
     if (result.verdict.is === 'barred') this.barred.set(id, job)
     // The bar may have been lifted while the pass was ending.
-    if (result.verdict.is === 'barred' && guard.standing(job.reconciler).is !== 'barred') this.resume()
+    if (result.verdict.is === 'barred' && guard.standing(job).is !== 'barred') this.resume()
     if (heard.some((change) => isNews(change, view))) this.queue.add(job)
     if (this.options.follows) this.schedule(job, result.verdict, view)
     this.options.onDone(job, result)

@@ -112,8 +112,8 @@ export class Executor {
   }
 
   /** Throws `Barred` where the job may not write at all, or may not make this write now. */
-  private standingOf({reconciler}: Job, write?: Action): {is: 'clear' | 'limited'; term?: AbortSignal} {
-    const standing = this.options.guard.standing(reconciler, write && !this.options.overlay)
+  private standingOf(job: Job, write?: Action): {is: 'clear' | 'limited'; term?: AbortSignal} {
+    const standing = this.options.guard.standing(job, write && !this.options.overlay)
     if (standing.is === 'barred') throw new Barred(standing)
     if (standing.is === 'limited' && write && !write.isSafeBesideRival) {
       const message = 'A rival controller came to life during the pass.'

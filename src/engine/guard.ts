@@ -24,7 +24,7 @@ export type Objection = Omit<Extract<Outcome, {reason: string}>, 'action'> & {
 /** Decides what may be written. The engine asks; it has no policy of its own. */
 export interface Guard {
   /** Asked before each pass, and again at the moment of each write, for which old knowledge will not do. */
-  standing(reconciler: Reconciler, isWriting?: boolean): Standing
+  standing(job: Job, isWriting?: boolean): Standing
   /** Awaited before each write. It reads anew what `standing` rests on, unless that was done a moment ago. */
   refresh(reconciler: Reconciler): Promise<void>
   /** Asked before a plan's disruptive actions. `replan` says that a person was asked, so the facts are old by now. */

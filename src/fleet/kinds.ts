@@ -5,6 +5,7 @@ import * as clusterApi from '../model/cluster-api.js'
 import type {Condition} from '../model/conditions.js'
 import * as core from '../model/core.js'
 import * as kubevirt from '../model/kubevirt.js'
+import type {ControllerDeployment} from '../model/lease-scope.js'
 import type {KubeObject} from '../model/object.js'
 import {defineResource, type Resource} from '../model/resource.js'
 
@@ -157,7 +158,10 @@ export interface Budget extends KubeObject {
 }
 
 export interface Deployment extends KubeObject {
-  readonly spec?: {readonly replicas?: number; readonly selector?: V1LabelSelector}
+  readonly spec?: ControllerDeployment['spec'] & {
+    readonly replicas?: number
+    readonly selector?: V1LabelSelector
+  }
   readonly status?: Reporter['status'] & {readonly availableReplicas?: number}
 }
 

@@ -8,7 +8,7 @@ import {Client} from '../../kube/client.js'
 import type {Lease} from '../../model/core.js'
 import {formatDuration} from '../../model/duration.js'
 import {keyText, type ObjectKey} from '../../model/object.js'
-import {capitalized, counted} from '../../model/text.js'
+import {capitalized, counted, someOf} from '../../model/text.js'
 import {type Candidacy, electionFor, providerLease} from './election.js'
 
 const UNDECIDED: Standing = {
@@ -32,7 +32,11 @@ function objectionTo(
 ): {reason: string; cause: string; next: string} | undefined {
   if (state.is === 'live') {
     const force = rival === 'core' ? "write only Nodes' taints and annotations" : 'write anyway'
-    const purpose = state.shards ? ` for ${counted(state.shards, 'shard')}` : ''
+    const purpose = state.shards
+      ? ` for ${counted(state.shards, 'shard')}`
+      : state.watched
+        ? ` for namespace ${state.watched}`
+        : ''
     return {
       reason: 'RivalLive',
       cause: `${capitalized(RIVAL_NAMES[rival])} is running: ${state.holder} holds Lease ${keyText(state.lease)}${purpose}.`,
@@ -54,6 +58,7 @@ export class Rivals {
   private readonly client: Client
   private readonly watches = new Map<RivalName, RivalWatch>()
   private readonly hasObjected = new Set<RivalName>()
+  private readonly said = new Map<RivalName, string | undefined>()
   private ownLease?: ObjectKey
   private reconcilers: readonly Reconciler[] = []
   private isStarted = false
@@ -71,7 +76,7 @@ export class Rivals {
   }
 
   get isDeciding(): boolean {
-    return [...this.watches.values()].some(({state}) => state.is === 'starting' || state.is === 'deciding')
+    return [...this.watches.values()].some((watch) => watch.isDeciding)
   }
 
   async start(reconcilers: readonly Reconciler[]): Promise<void> {
@@ -87,6 +92,7 @@ export class Rivals {
         rival,
         new RivalWatch(this.client, {
           rival,
+          scope: this.options.connection.scope,
           namespace: request.leaseNamespace,
           // The flag usually names the provider's namespace, which says nothing of core.
           trustsNamespace: !reconcilers.some((each) => each.rival === rival && this.isOptional(each)),
@@ -112,18 +118,26 @@ export class Rivals {
     await Promise.all(this.rivalsOf(reconciler).map((rival) => this.watches.get(rival)?.refresh()))
   }
 
-  standing(reconciler: Reconciler, isWriting = false): Standing {
+  /** Without a namespace, only a rival over the whole run counts. */
+  standing(
+    reconciler: Reconciler,
+    namespace = this.options.connection.scope ?? '',
+    isWriting = false,
+  ): Standing {
     if (!this.isStarted) return UNDECIDED
     const leadership = this.election?.leadership
     if (leadership?.is === 'standing-by') return {is: 'barred', reason: 'NotLeader', message: leadership.why}
     const rival = this.rivalOver(reconciler)
-    const state = rival && this.watches.get(rival)?.state
+    const state = rival && this.watches.get(rival)?.stateIn(namespace)
     if (state?.is === 'starting' || state?.is === 'deciding') return UNDECIDED
     if (state && isOutage(state)) {
       return {is: 'barred', isPending: true, reason: 'ManagementUnreachable', message: state.cause.message}
     }
-    if (isWriting && this.rivalsOf(reconciler).some((each) => this.watches.get(each)?.isStale))
-      return UNDECIDED
+    const isStale = (each: RivalName): boolean => {
+      const watch = this.watches.get(each)
+      return watch?.isStale === true && watch.stateIn(namespace).is === 'absent'
+    }
+    if (isWriting && this.rivalsOf(reconciler).some(isStale)) return UNDECIDED
     const objection = rival && state && objectionTo(rival, state)
     if (!objection) return {is: 'clear', term: leadership?.term}
     if (!this.options.request.force) {
@@ -187,7 +201,9 @@ export class Rivals {
     const affected = this.reconcilers.filter((reconciler) => this.rivalOver(reconciler) === rival)
     const text =
       affected.length > 0 || state.is === 'deciding' ? this.noticeOf(rival, state, affected) : undefined
-    if (text) this.options.notice(text)
+    // Each of many controllers that watch one namespace changes the state, but seldom the words.
+    if (text && text !== this.said.get(rival)) this.options.notice(text)
+    this.said.set(rival, text)
     this.options.onChange()
   }
 
@@ -210,6 +226,10 @@ export class Rivals {
       return state.is === 'live' || isOptional
         ? `${objection.cause} Only Nodes' taints and annotations are written beside it.`
         : undefined
+    if (state.is === 'live' && state.watched && this.options.connection.scope === undefined) {
+      const namespaces = [state, ...state.others].flatMap(({watched}) => watched ?? []).sort()
+      return `${capitalized(RIVAL_NAMES[rival])} holds a Lease for ${someOf(namespaces)}, so its work in ${namespaces.length > 1 ? 'those namespaces' : 'that namespace'} is left to it.`
+    }
     if (isOptional) return `${objection.cause} The Nodes of Machines and MachinePools are left to it.`
     return mode === 'watch' || isOutage(state)
       ? `Standing by. ${objection.cause}`

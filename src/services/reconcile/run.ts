@@ -88,7 +88,8 @@ class Run {
     this.controller = new Controller(this.cache, {
       ...{reconcilers, dryRun, follows, signal, notice, workersPerLane: concurrency},
       guard: {
-        standing: (reconciler, isWriting) => this.rivals.standing(reconciler, isWriting),
+        standing: ({reconciler, key}, isWriting) =>
+          this.rivals.standing(reconciler, key.namespace, isWriting),
         refresh: (reconciler) => this.rivals.refresh(reconciler),
         admitDisruption: (job, actions) => this.disruptions.admit(job, actions),
       },

@@ -33,7 +33,7 @@ export class LiveFleet {
 
   constructor(
     readonly source: LiveSource,
-    scope: string | undefined,
+    private readonly scope: string | undefined,
     commands: Commands,
     private readonly onChange: () => void,
   ) {
@@ -162,7 +162,7 @@ export class LiveFleet {
 
   private tick(): void {
     this.advance()
-    const outages = this.hasMachines ? controllerNotices(new Graph(this.source)).length : 0
+    const outages = this.hasMachines ? controllerNotices(new Graph(this.source), [], this.scope).length : 0
     this.store.touchOverdue(outages !== this.outages)
     if (outages !== this.outages) this.onChange()
     this.outages = outages

@@ -133,7 +133,7 @@ export class TopSession {
 
   /** What bears on every row. */
   notices(): string[] {
-    return [...controllerNotices(new Graph(this.source)), ...this.source.notices()]
+    return [...controllerNotices(new Graph(this.source), [], this.scope), ...this.source.notices()]
   }
 
   /** Of one row, or the oldest of what all rows depend on. */
