@@ -1,7 +1,8 @@
 import {createHash} from 'node:crypto'
 import {isIP} from 'node:net'
 import type {Duplex} from 'node:stream'
-import {API_SERVER_PORT} from '../model/capk.js'
+import {API_SERVER_PORT, serviceName} from '../model/capk.js'
+import {Clusters} from '../model/cluster-api.js'
 import {
   type ClusterRef,
   clusterText,
@@ -11,18 +12,22 @@ import {
   type WorkloadRef,
 } from '../model/cluster-ref.js'
 import {type Secret, Secrets} from '../model/core.js'
+import {HYPERSHIFT_ADMIN_SECRET, HYPERSHIFT_SERVICE, inClusterName, isHyperShift} from '../model/hosted.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import type {Reader} from '../model/reader.js'
+import {ifPresent} from '../model/seen.js'
 import type {Sensitive} from '../model/sensitive.js'
 import type {ServerOptions} from './api-server.js'
 import {Client} from './client.js'
 import {type Endpoint, hostPortOf} from './endpoint.js'
 import {KubeconfigError, UnknownFact} from './errors.js'
 import {firstToAnswer, type Opener} from './first-to-answer.js'
-import {dialDirectly} from './http/dial.js'
+import {type Dialer, dialDirectly} from './http/dial.js'
 import {type ForeignKubeconfig, readForeignKubeconfig} from './kubeconfig/foreign.js'
+import {openPodTunnel} from './pod-tunnel.js'
 import {controlPlaneInstances, type Route, type TunnelSite, tunnelSiteOf} from './route.js'
-import {openTunnel, PortClosed} from './tunnel.js'
+import {backendsOf, type ServiceSite, serviceSiteOf} from './service-route.js'
+import {NoTunnel, openTunnel, PortClosed} from './tunnel.js'
 
 export interface RegistryOptions extends Omit<ServerOptions, 'name' | 'tunnel' | 'credentials'> {
   /** `auto` here means "as from outside a cluster". */
@@ -38,6 +43,16 @@ interface Connection {
   readonly users: Set<string>
 }
 
+/** A VMI stays ready while its guest hangs, and one that has just joined is ready before its API server is. */
+function openAny(openers: readonly Opener[], speaksTls: boolean, signal: AbortSignal): Promise<Duplex> {
+  if (openers[0] && openers.length === 1) return openers[0](signal)
+  return firstToAnswer(openers, speaksTls, signal).catch(({errors}: AggregateError) => {
+    signal.throwIfAborted()
+    // The cluster is down only if every port is closed.
+    throw errors.find((error) => !(error instanceof PortClosed)) ?? errors[0]
+  })
+}
+
 /**
  * Every cluster's connection. They are made on first use, shared where credentials and route are the
  * same, and rebuilt when their Secret changes; closing one ends its watches.
@@ -46,6 +61,7 @@ export class Registry {
   readonly management: Client
   private readonly connections = new Map<string, Connection>()
   private readonly connectionOf = new Map<string, string>()
+  private readonly tunnelHosts = new WeakMap<Client, ClusterRef>()
   private readonly parsed = new WeakMap<Sensitive, StoredKubeconfig>()
 
   /** `reader` finds the Secrets, and is itself served by this registry. */
@@ -71,6 +87,11 @@ export class Registry {
     if (!infra.secret) return ownNamespace
     const {namespace, secret} = await this.kubeconfigIn(infra, infra.secret)
     return secret.data?.namespace?.revealText().trim() || namespace || 'default'
+  }
+
+  /** The cluster whose API server carries a client's tunnel, if it has one. */
+  tunnelHostOf(client: Client): ClusterRef | undefined {
+    return this.tunnelHosts.get(client)
   }
 
   /** A byte stream to a port of a VM, by the route in force. */
@@ -102,25 +123,66 @@ export class Registry {
     this.connections.clear()
   }
 
-  private async workloadClient(ref: WorkloadRef, {digest, endpoint}: StoredKubeconfig): Promise<Client> {
-    const {host} = hostPortOf(new URL(endpoint.server))
-    const {route = 'auto'} = this.options
+  private async workloadClient(ref: WorkloadRef, stored: StoredKubeconfig): Promise<Client> {
+    const {digest, endpoint} = await this.published(ref, stored)
+    const address = hostPortOf(new URL(endpoint.server))
+    const {route: asked = 'auto'} = this.options
     // A proxy in the kubeconfig is its author's own way in.
-    const site = await tunnelSiteOf(
-      this.reader,
-      ref,
-      {name: host, isAddress: isIP(host) !== 0 && !endpoint.proxyUrl},
-      route,
-    )
+    if (asked === 'direct' || (asked === 'auto' && endpoint.proxyUrl))
+      return this.share(ref, digest, endpoint)
+    const speaksTls = endpoint.server.startsWith('https:')
+    const tunnelled = (via: ClusterRef, place: string, tunnel: Dialer): Client => {
+      const id = [digest, clusterText(ref), clusterText(via), place].join(' ')
+      const client = this.share(ref, id, endpoint, tunnel)
+      this.tunnelHosts.set(client, via)
+      return client
+    }
+
+    // The provider's own Service selects launcher pods, whose ports are not their guests'.
+    const isOwnService =
+      address.host.includes('.') &&
+      inClusterName(address.host, ref.cluster.namespace ?? '')?.service?.name ===
+        serviceName(ref.cluster.name)
+    const host = {name: address.host, isAddress: isIP(address.host) !== 0}
+    const ownSite = isOwnService ? await tunnelSiteOf(this.reader, ref, host, 'tunnel') : undefined
+    const behind = ownSite ? undefined : await serviceSiteOf(this.reader, ref, address, asked)
+    if (behind) {
+      // Whoever writes the kubeconfig must not get our rights to send requests of their choice to any Service.
+      if (!speaksTls)
+        throw new NoTunnel(`${endpoint.server} does not use TLS`, 'Give its kubeconfig an https server.')
+      return tunnelled(MANAGEMENT, `Service ${keyText(behind.service)}`, (_, signal) =>
+        this.dialService(behind, signal),
+      )
+    }
+    const site = ownSite ?? (await tunnelSiteOf(this.reader, ref, host, asked))
     if (!site) return this.share(ref, digest, endpoint)
-    const id = [digest, clusterText(ref), clusterText(site.infra), site.namespace].join(' ')
-    return this.share(ref, id, endpoint, (_, signal) => this.dialControlPlane(ref, site, endpoint, signal))
+    return tunnelled(site.infra, site.namespace, (_, signal) =>
+      this.dialControlPlane(ref, site, speaksTls, signal),
+    )
+  }
+
+  /** HyperShift's kubeconfig for Cluster API names a host that resolves only in its own namespace. */
+  private async published(ref: WorkloadRef, stored: StoredKubeconfig): Promise<StoredKubeconfig> {
+    const {route} = this.options
+    const url = new URL(stored.endpoint.server)
+    if (url.hostname !== HYPERSHIFT_SERVICE || route === 'tunnel') return stored
+    if (!isHyperShift(ifPresent(await this.reader.get(MANAGEMENT, Clusters, ref.cluster)))) return stored
+    const key = {...ref.cluster, name: HYPERSHIFT_ADMIN_SECRET}
+    const admin = await this.reader.get(MANAGEMENT, Secrets, key)
+    if (admin.is === 'unknown' && admin.why !== 'forbidden') throw new UnknownFact(admin)
+    const content = ifPresent(admin)?.data?.kubeconfig
+    if (content) return this.parse(content, `Secret ${keyText(key)}`)
+    if (route !== 'direct') return stored
+    // A pod of another namespace needs the Service's whole name.
+    const server = stored.endpoint.server.replace(HYPERSHIFT_SERVICE, `$&.${ref.cluster.namespace}.svc`)
+    const tlsServerName = stored.endpoint.tlsServerName ?? HYPERSHIFT_SERVICE
+    return {digest: `${stored.digest} ${server}`, endpoint: {...stored.endpoint, server, tlsServerName}}
   }
 
   private async dialControlPlane(
     workload: WorkloadRef,
     site: TunnelSite,
-    endpoint: Endpoint,
+    speaksTls: boolean,
     signal: AbortSignal,
   ): Promise<Duplex> {
     const instances = await controlPlaneInstances(this.reader, workload, site)
@@ -130,15 +192,26 @@ export class Registry {
         (dialling) =>
           openTunnel(server, instance, API_SERVER_PORT, dialling),
     )
-    if (openers[0] && openers.length === 1) return openers[0](signal)
-    // A VMI stays ready while its guest hangs, and one that has just joined is ready before its API server is.
-    return firstToAnswer(openers, endpoint.server.startsWith('https:'), signal).catch(
-      ({errors}: AggregateError) => {
-        signal.throwIfAborted()
-        // The cluster is down only if every port is closed.
-        throw errors.find((error) => !(error instanceof PortClosed)) ?? errors[0]
-      },
+    return openAny(openers, speaksTls, signal)
+  }
+
+  private async dialService(site: ServiceSite, signal: AbortSignal): Promise<Duplex> {
+    const backends = await backendsOf(this.management, site, signal)
+    const openers = backends.map(
+      ({pod, port}): Opener =>
+        (dialling) =>
+          openPodTunnel(this.management.server, pod, port, dialling),
     )
+    return openAny(openers, true, signal)
+  }
+
+  private parse(content: Sensitive, origin: string): StoredKubeconfig {
+    const kubeconfig = this.parsed.get(content) ?? {
+      ...readForeignKubeconfig(content, origin),
+      digest: createHash('sha256').update(content.revealBase64()).digest('hex'),
+    }
+    this.parsed.set(content, kubeconfig)
+    return kubeconfig
   }
 
   private async kubeconfigIn(ref: ClusterRef, key: ObjectKey): Promise<StoredKubeconfig & {secret: Secret}> {
@@ -160,12 +233,7 @@ export class Registry {
           next,
         )
       }
-      const kubeconfig = this.parsed.get(content) ?? {
-        ...readForeignKubeconfig(content, origin),
-        digest: createHash('sha256').update(content.revealBase64()).digest('hex'),
-      }
-      this.parsed.set(content, kubeconfig)
-      return {...kubeconfig, secret: seen.value}
+      return {...this.parse(content, origin), secret: seen.value}
     } catch (error) {
       this.release(ref)
       throw error

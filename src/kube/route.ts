@@ -10,6 +10,7 @@ import {CLUSTER_LABEL, Clusters, referredName} from '../model/cluster-api.js'
 import {type InfraRef, infraRef, MANAGEMENT, type WorkloadRef} from '../model/cluster-ref.js'
 import {isTrue} from '../model/conditions.js'
 import {Services} from '../model/core.js'
+import {hasHostedControlPlane} from '../model/hosted.js'
 import {type VirtualMachineInstance, VirtualMachineInstances} from '../model/kubevirt.js'
 import {recordedServiceLocation} from '../model/location.js'
 import {beside, isDeleting, keyOf, type ObjectKey} from '../model/object.js'
@@ -25,6 +26,8 @@ export type Route = 'auto' | 'direct' | 'tunnel'
 export interface TunnelSite {
   readonly infra: InfraRef
   readonly namespace: string
+  /** Its control plane may then be hosted by a provider that we do not know. */
+  readonly isManagedElsewhere: boolean
 }
 
 function cannotTell({message}: Unknown): NetworkError {
@@ -52,8 +55,8 @@ export async function tunnelSiteOf(
   const name = referredName(cluster?.spec?.infrastructureRef, KubevirtClusters)
   const provider =
     cluster && name ? known(await reader.get(MANAGEMENT, KubevirtClusters, beside(cluster, name))) : undefined
-  // Another provider's cluster has no VMs to go through.
-  if (!provider) return undefined
+  // Another provider's cluster has no VMs to go through, and a hosted control plane will never have any.
+  if (!provider || hasHostedControlPlane(cluster)) return undefined
 
   const recorded = recordedServiceLocation(provider)
   const infra = infraRef(provider, provider.spec?.infraClusterSecretRef ?? recorded?.infra.secret)
@@ -62,7 +65,7 @@ export async function tunnelSiteOf(
   const infraNamespace = await reader.infraNamespace(infra, workload.cluster.namespace ?? '')
   const usual = serviceKey(provider, workload.cluster.name, ifPresent(infraNamespace) ?? '')
   const key = {...usual, namespace: recorded?.namespace ?? usual.namespace}
-  const site = {infra, namespace: key.namespace ?? ''}
+  const site = {infra, namespace: key.namespace ?? '', isManagedElsewhere: isExternallyManaged(provider)}
   if (route === 'tunnel') return known(infraNamespace) === undefined ? undefined : site
 
   const service = infraNamespace.is === 'unknown' ? infraNamespace : await reader.get(infra, Services, key)
@@ -100,6 +103,11 @@ export async function controlPlaneInstances(
       (instance.metadata.labels?.[MACHINE_NAMESPACE_LABEL] ?? cluster.namespace) === cluster.namespace,
   )
   if (ready.length > 0) return ready.map(keyOf)
+  if (site.isManagedElsewhere && listed.value.length === 0)
+    throw new NoTunnel(
+      'the cluster has no control-plane VM, and its endpoint is managed by another controller',
+      'Dial that endpoint with --route direct.',
+    )
   throw new NetworkError(
     'no-route',
     'no control-plane VM is ready to tunnel to',

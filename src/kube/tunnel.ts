@@ -1,24 +1,21 @@
-import {once} from 'node:events'
 import type {Duplex} from 'node:stream'
 import {Failure} from '../model/failure.js'
 import {keyText, type ObjectKey} from '../model/object.js'
-import {onAbort, unlessAborted} from './abort.js'
-import {type ApiServer, USER_AGENT} from './api-server.js'
-import {ApiError, NetworkError, parseStatus} from './errors.js'
-import {connect} from './http/dial.js'
-import {readBody} from './http/exchange.js'
+import type {ApiServer} from './api-server.js'
+import {ApiError, NetworkError} from './errors.js'
 import {resourcePath} from './paths.js'
+import {openWebSocket} from './web-socket.js'
 
 const PORT_FORWARD = {group: 'subresources.kubevirt.io', plural: 'virtualmachineinstances', namespaced: true}
 
-/** KubeVirt dialled the port from inside the infra cluster, and was refused: real evidence about the VM. */
+/** Nothing listens at the tunnel's far end, as seen from inside its cluster: real evidence about the VM or pod. */
 export class PortClosed extends NetworkError {
-  constructor(instance: ObjectKey, port: number) {
-    super('refused', `port ${port} of VMI ${keyText(instance)} is closed`, undefined, 'Look at its console.')
+  constructor(detail: string, next: string) {
+    super('refused', detail, undefined, next)
   }
 }
 
-/** There is no tunnel from here, which says nothing about the VM. */
+/** There is no tunnel from here, which says nothing about the VM or pod. */
 export class NoTunnel extends NetworkError {
   constructor(
     why: string,
@@ -31,7 +28,7 @@ export class NoTunnel extends NetworkError {
 function refusal(error: ApiError, instance: ObjectKey, port: number): NetworkError {
   // KubeVirt words every failure alike, also a network that its own pod cannot reach.
   if (error.code === 500 && /dialing VM:.*connection refused/s.test(error.status.message ?? ''))
-    return new PortClosed(instance, port)
+    return new PortClosed(`port ${port} of VMI ${keyText(instance)} is closed`, 'Look at its console.')
   if (error.code >= 500)
     return new NoTunnel(
       error.message,
@@ -48,44 +45,22 @@ export async function openTunnel(
   port: number,
   signal: AbortSignal,
 ): Promise<Duplex> {
-  const {WebSocket, createWebSocketStream} = await import('ws')
-  const url = infra.endpoint.server + resourcePath(PORT_FORWARD, 'v1', instance, `portforward/${port}/tcp`)
-  let socket: Duplex | undefined
-  const stopListening = onAbort(signal, () => socket?.destroy())
+  const {createWebSocketStream} = await import('ws')
+  const upgrade = {
+    path: resourcePath(PORT_FORWARD, 'v1', instance, `portforward/${port}/tcp`),
+    protocol: 'plain.kubevirt.io',
+    doing: `get ${PORT_FORWARD.plural}/portforward ${keyText(instance)}`,
+    signal,
+  }
   try {
-    const proof = await unlessAborted(infra.credentials.proof(), signal)
-    const connection = await connect(infra.endpoint, infra.dial, {...proof, protocols: ['http/1.1'], signal})
-    socket = connection
-    const webSocket = new WebSocket(url, 'plain.kubevirt.io', {
-      headers: {'user-agent': USER_AGENT, ...proof.headers},
-      perMessageDeflate: false,
-      createConnection: (() => connection) as never,
-    })
-    // Made at once: a server that speaks first, as SSH does, can be heard in the same tick as the upgrade.
-    const stream = createWebSocketStream(webSocket).on('error', () => {})
-    await new Promise((resolve, reject) => {
-      once(webSocket, 'open').then(resolve, reject)
-      webSocket.on('unexpected-response', (_, reply) => {
-        const status = reply.statusCode ?? 0
-        const attempt = {
-          doing: `get ${PORT_FORWARD.plural}/portforward ${keyText(instance)}`,
-          cluster: infra.options.name,
-        }
-        if (status === 401) infra.credentials.reject(proof)
-        readBody({status, headers: reply.headers, body: reply})
-          .then((text) => new ApiError(status, parseStatus(text), attempt))
-          .then(reject, reject)
-      })
-    })
-    infra.options.log?.(`GET ${url} 101`)
-    return stream.once('close', () => connection.destroy())
+    return await openWebSocket(infra, upgrade, (webSocket, connection) =>
+      createWebSocketStream(webSocket)
+        .on('error', () => {})
+        .once('close', () => connection.destroy()),
+    )
   } catch (error) {
-    socket?.destroy()
     signal.throwIfAborted()
     if (error instanceof ApiError) throw refusal(error, instance, port)
-    const cause = infra.located(error)
-    throw cause instanceof Failure ? new NoTunnel(cause.message) : cause
-  } finally {
-    stopListening()
+    throw error instanceof Failure ? new NoTunnel(error.message) : error
   }
 }

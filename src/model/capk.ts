@@ -66,9 +66,13 @@ export function isExternallyManaged(cluster: KubevirtCluster): boolean {
   return cluster.metadata.annotations?.['cluster.x-k8s.io/managed-by'] !== undefined
 }
 
+export function serviceName(clusterName: string): string {
+  return `${clusterName}-lb`
+}
+
 export function serviceKey(cluster: KubevirtCluster, clusterName: string, infraNamespace: string): ObjectKey {
   const namespace = cluster.spec?.controlPlaneServiceTemplate?.metadata?.namespace || infraNamespace
-  return {namespace, name: `${clusterName}-lb`}
+  return {namespace, name: serviceName(clusterName)}
 }
 
 export function vmKey(machine: KubevirtMachine, infraNamespace: string): ObjectKey {

@@ -1,5 +1,6 @@
 import {kubeconfigSecretName} from './cluster-api.js'
 import type {ObjectReference} from './core.js'
+import {HYPERSHIFT_ADMIN_SECRET} from './hosted.js'
 import {type KubeObject, keyText, type ObjectKey} from './object.js'
 
 /** Names one of the clusters that a machine lives in, without connecting to it. */
@@ -41,6 +42,13 @@ export function canonicalRef(ref: ClusterRef): ClusterRef {
 export function kubeconfigSecretOf(ref: ClusterRef): ObjectKey | undefined {
   if (ref.role === 'workload') return {...ref.cluster, name: kubeconfigSecretName(ref.cluster.name)}
   return ref.role === 'infra' ? ref.secret : undefined
+}
+
+/** Every Secret whose change can change the way into a cluster. */
+export function kubeconfigSecretsOf(ref: ClusterRef): ObjectKey[] {
+  const usual = kubeconfigSecretOf(ref)
+  if (!usual) return []
+  return ref.role === 'workload' ? [usual, {...ref.cluster, name: HYPERSHIFT_ADMIN_SECRET}] : [usual]
 }
 
 /** For messages, and as a map key. */

@@ -13,14 +13,7 @@ import {
   referredName,
   standardConditions,
 } from '../model/cluster-api.js'
-import {
-  type ClusterRef,
-  type InfraRef,
-  infraRef,
-  kubeconfigSecretOf,
-  MANAGEMENT,
-  workloadRef,
-} from '../model/cluster-ref.js'
+import {type ClusterRef, infraRef, kubeconfigSecretOf, MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
 import {type Condition, conditionOf} from '../model/conditions.js'
 import {Secrets} from '../model/core.js'
 import {type Member, Members} from '../model/kubesphere.js'
@@ -56,11 +49,7 @@ async function listed<T extends KubeObject>(
   )
 }
 
-function inSecret(
-  cache: ClusterCache,
-  ref: ClusterRef,
-  infra?: InfraRef,
-): Pick<ProbeTarget, 'ref' | 'prepare' | 'access'> {
+function inSecret(cache: ClusterCache, ref: ClusterRef): Pick<ProbeTarget, 'ref' | 'prepare' | 'access'> {
   const secret = kubeconfigSecretOf(ref)
   return {
     ref,
@@ -69,10 +58,12 @@ function inSecret(
       if (seen?.is === 'unknown') throw new UnknownFact(seen)
     },
     async access() {
-      const {endpoint, options} = (await cache.registry.client(ref)).server
+      const client = await cache.registry.client(ref)
+      const {endpoint, options} = client.server
       const vmNamespace = ref.role === 'infra' ? await cache.registry.infraNamespace(ref, '') : undefined
       const {tunnel} = options
-      const infraServer = tunnel && infra && (await cache.registry.client(infra)).server.endpoint.server
+      const via = cache.registry.tunnelHostOf(client)
+      const infraServer = via && (await cache.registry.client(via)).server.endpoint.server
       return {endpoint, tunnel, infraServer, vmNamespace}
     },
   }
@@ -97,7 +88,7 @@ export function workloadTarget(
   return {
     source: 'capi',
     ...keyOf(cluster),
-    ...inSecret(cache, workloadRef(cluster, cluster.metadata.name), infra),
+    ...inSecret(cache, workloadRef(cluster, cluster.metadata.name)),
     statedServer: host && port ? `https://${hostPortText({host, port})}` : undefined,
     stored: storedCondition(cluster),
     infra: infra?.secret,

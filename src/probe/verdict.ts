@@ -35,7 +35,7 @@ const AWAITED: Readonly<Record<Step, string>> = {
   dns: 'the name look-up got no answer',
   tcp: 'the connection was not accepted',
   proxy: 'the proxy did not get through',
-  tunnel: 'the tunnel through its infra cluster did not open',
+  tunnel: 'the tunnel to it did not open',
   tls: 'connected, but the TLS handshake got no answer',
   open: 'connected, but got no answer',
 }

@@ -7,6 +7,7 @@ import {apply, installCrds, namespace} from './apply.js'
 import type {Binaries} from './binaries/find.js'
 import {capkCrds, simulatedPoolCrd} from './crds/capk.js'
 import {clusterApiCrds} from './crds/cluster-api.js'
+import {kamajiCrd} from './crds/kamaji.js'
 import {kubevirtCrds} from './crds/kubevirt.js'
 import {type Access, CONTEXTS, connect, kubeconfigText, type Role} from './kubeconfig.js'
 import {
@@ -74,7 +75,12 @@ export async function withFleet<T>(options: FleetOptions, use: (fleet: Fleet) =>
 
   try {
     const starts = [
-      start('management', [...clusterApiCrds('v1beta2'), ...capkCrds('new'), simulatedPoolCrd()]),
+      start('management', [
+        ...clusterApiCrds('v1beta2'),
+        ...capkCrds('new'),
+        simulatedPoolCrd(),
+        kamajiCrd(),
+      ]),
       start('infra', kubevirtCrds()),
       start('workload', []),
     ] as const

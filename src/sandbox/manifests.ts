@@ -2,6 +2,7 @@ import {CAPK_GROUP} from '../model/capk.js'
 import {CLUSTER_API_GROUP} from '../model/cluster-api.js'
 import type {AnyObject, ObjectKey} from '../model/object.js'
 import {BOOTSTRAP_GROUP, type ClusterApiVersion, CONTROL_PLANE_GROUP} from './crds/cluster-api.js'
+import {HOSTED_CONTROL_PLANE_KIND} from './crds/kamaji.js'
 import {type Fault, staging} from './faults.js'
 import {type Access, kubeconfigText} from './kubeconfig.js'
 
@@ -18,6 +19,8 @@ export interface ClusterDesign {
   readonly namespace?: string
   readonly version?: ClusterApiVersion
   readonly controlPlanes?: number
+  /** Runs the control plane as a pod of the management cluster, in place of VMs. */
+  readonly hosted?: boolean
   readonly workers?: number
   /** Adds a MachinePool with so many Nodes, which have no VMs. */
   readonly pooled?: number
@@ -79,7 +82,7 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
   const {name, namespace = 'default', version = 'v1beta2', controlPlanes = 1, workers = 1, faults} = design
   const isOld = version === 'v1beta1'
   const object = (group: string, kind: string, suffix: string, spec: object) => ({
-    apiVersion: `${group}/${group === CAPK_GROUP ? 'v1alpha1' : version}`,
+    apiVersion: `${group}/${group === CAPK_GROUP || kind === HOSTED_CONTROL_PLANE_KIND ? 'v1alpha1' : version}`,
     kind,
     metadata: {namespace, name: name + suffix},
     spec,
@@ -143,15 +146,20 @@ export function clusterManifests(design: ClusterDesign): AnyObject[] {
       },
     },
   })
+  const hosted = object(CONTROL_PLANE_GROUP, HOSTED_CONTROL_PLANE_KIND, '', {
+    replicas: 1,
+    version: KUBERNETES_VERSION,
+  })
+  const annotations = {'cluster.x-k8s.io/managed-by': 'kamaji'}
   const cluster = object(CLUSTER_API_GROUP, 'Cluster', '', {
     infrastructureRef: refer(provider),
-    controlPlaneRef: refer(controlPlane),
+    controlPlaneRef: refer(design.hosted ? hosted : controlPlane),
   })
   return [
     cluster,
-    provider,
-    controlPlaneTemplate,
-    controlPlane,
+    ...(design.hosted
+      ? [{...provider, metadata: {...provider.metadata, annotations}}, hosted]
+      : [provider, controlPlaneTemplate, controlPlane]),
     ...(workers > 0 ? [workerTemplate, configTemplate, deployment] : []),
     ...(design.pooled === undefined ? [] : [poolProvider, pool]),
   ]

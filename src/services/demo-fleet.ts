@@ -18,7 +18,9 @@ export const HEALTHY_CLUSTER: ClusterDesign = {name: 'blue', workers: 2, pooled:
 const namespace = 'staging'
 const STUCK: ClusterDesign = {namespace, name: 'green', faults: {workers: ['unschedulable']}}
 const DOWN: ClusterDesign = {namespace, name: 'red', workers: 0}
-const CONTROL_PLANES = 2
+const HOSTED: ClusterDesign = {namespace, name: 'violet', hosted: true}
+/** The control planes of green and red, and violet's worker. */
+const JOINING = 3
 
 /** With no environment, so that neither a proxy nor a pod's own account comes into it. */
 export function requestFor(fleet: Fleet, mode: ReconcileRequest['mode']): ReconcileRequest {
@@ -29,16 +31,15 @@ async function hasComeAsFarAsItCan({management: {client}}: Fleet): Promise<boole
   const machines = (await client.list(Machines, {namespace})).items
   const providers = (await client.list(KubevirtMachines, {namespace})).items
   return (
-    machines.filter(({status}) => status?.phase === 'Running').length === CONTROL_PLANES &&
-    providers.filter(({status}) => status?.nodeupdated).length === CONTROL_PLANES &&
+    machines.filter(({status}) => status?.phase === 'Running').length === JOINING &&
+    providers.filter(({status}) => status?.nodeupdated).length === JOINING &&
     providers.some((provider) => conditionOf(provider, 'VMProvisioned')?.reason === 'Unschedulable')
   )
 }
 
-/** Brings up two more clusters, in a namespace of their own: one with a stuck machine, and one that then goes down. */
+/** Brings up more clusters, in a namespace of their own: one with a stuck machine, one that then goes down, and a hosted one. */
 export async function stageTrouble(fleet: Fleet, signal: AbortSignal): Promise<void> {
-  await fleet.addCluster(STUCK)
-  await fleet.addCluster(DOWN)
+  for (const design of [STUCK, DOWN, HOSTED]) await fleet.addCluster(design)
   const running = childController(signal)
   const controller = reconcile(
     {...requestFor(fleet, 'watch'), namespace},

@@ -6,6 +6,7 @@ import {
   type ClusterRef,
   clusterText,
   kubeconfigSecretOf,
+  kubeconfigSecretsOf,
   MANAGEMENT,
   workloadRef,
 } from '../model/cluster-ref.js'
@@ -158,7 +159,7 @@ export class Spread {
   /** Asking for a cluster's client closes one that has old credentials, and its feeds then start anew. */
   private reconnect(secret: KubeObject): void {
     for (const cluster of this.remoteClusters.values()) {
-      if (keyText(kubeconfigSecretOf(cluster) ?? {name: ''}) !== keyText(secret.metadata)) continue
+      if (!kubeconfigSecretsOf(cluster).map(keyText).includes(keyText(secret.metadata))) continue
       // The feeds report a Secret that has become unusable.
       this.context.registry.client(cluster).catch(() => {})
     }

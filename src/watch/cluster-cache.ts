@@ -3,7 +3,7 @@ import type {Client, Scope} from '../kube/client.js'
 import type {Endpoint} from '../kube/endpoint.js'
 import {asUnknown} from '../kube/errors.js'
 import {Registry, type RegistryOptions} from '../kube/registry.js'
-import {type ClusterRef, clusterText, type InfraRef, kubeconfigSecretOf} from '../model/cluster-ref.js'
+import {type ClusterRef, clusterText, type InfraRef, kubeconfigSecretsOf} from '../model/cluster-ref.js'
 import {Secrets} from '../model/core.js'
 import {type KubeObject, keyText, type ObjectKey} from '../model/object.js'
 import type {Query, Reader} from '../model/reader.js'
@@ -178,10 +178,8 @@ export class ClusterCache implements Reader {
   private addUser({users}: Entry, cluster: ClusterRef): void {
     // A VM is the same VM through any Secret, but a Node means something only within its Cluster.
     users.set(cluster.role === 'workload' ? clusterText(cluster) : cluster.role, cluster)
-    const secret = kubeconfigSecretOf(cluster)
-    if (!secret) return
-    const id = keyText(secret)
-    this.openedBy.set(id, (this.openedBy.get(id) ?? new Map()).set(clusterText(cluster), cluster))
+    for (const id of kubeconfigSecretsOf(cluster).map(keyText))
+      this.openedBy.set(id, (this.openedBy.get(id) ?? new Map()).set(clusterText(cluster), cluster))
   }
 
   private announce(change: CacheChange, source: AnySource): void {

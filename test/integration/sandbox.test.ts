@@ -166,7 +166,7 @@ describe('a running sandbox', () => {
   })
 
   test('has a cluster that is down and a machine that is stuck', async () => {
-    expect(await verdicts()).toMatchObject({blue: 'ready', red: 'down'})
+    expect(await verdicts()).toMatchObject({blue: 'ready', red: 'down', violet: 'ready'})
     expect((await sandbox('fault')).stdout).toMatch(
       /staging +green-md-\S+ +ErrorUnschedulable +unschedulable/,
     )

@@ -1,6 +1,7 @@
 import type {Duplex} from 'node:stream'
 import {installCrds, namespace} from '../../src/sandbox/apply.js'
 import {simulatedPoolCrd} from '../../src/sandbox/crds/capk.js'
+import {kamajiCrd} from '../../src/sandbox/crds/kamaji.js'
 import {
   type ClusterDesign,
   clusterManifests,
@@ -64,7 +65,7 @@ export async function startFleet(options: FleetOptions = {}) {
     await world.stop()
   }
   try {
-    await installCrds(management.client, [simulatedPoolCrd()])
+    await installCrds(management.client, [simulatedPoolCrd(), kamajiCrd()])
     await infra.apply(namespace(INFRA_NAMESPACE))
     await management.apply(infraSecret(infra.product.access))
     await simulators.start(...(options.simulators ?? SIMULATORS))

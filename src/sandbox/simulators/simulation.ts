@@ -4,6 +4,7 @@ import {allFinished, until} from '../until.js'
 import {simulateClusterApi} from './cluster-api/cluster.js'
 import {holdKubeadmLeases} from './cluster-api/leases.js'
 import {simulateGarbageCollector} from './garbage-collector.js'
+import {simulateHostedControlPlanes} from './hosted-control-plane.js'
 import {finishTerminatingPods, simulateKubelets} from './kubelet.js'
 import {simulateKubevirt} from './kubevirt/vm.js'
 import {simulateLoadBalancer} from './load-balancer.js'
@@ -19,6 +20,7 @@ export const SIMULATORS = [
   'load-balancer',
   'garbage-collector',
   'port-forward',
+  'hosted-control-plane',
 ] as const
 export type SimulatorName = (typeof SIMULATORS)[number]
 
@@ -109,6 +111,10 @@ export class Simulation {
           finishTerminatingPods(simulator, workload.site),
           ...hosts.map((host) => simulateKubelets(simulator, host, workload.site)),
         ]
+      case 'hosted-control-plane':
+        return sitesOf(options.management).map((management) =>
+          simulateHostedControlPlanes(simulator, management, authority, workload),
+        )
       case 'load-balancer':
         return hosts.map((host) => simulateLoadBalancer(simulator, host, workload))
       case 'garbage-collector':

@@ -10,6 +10,7 @@ import {
   kubeconfigSecretName,
   type Machine,
 } from '../../../model/cluster-api.js'
+import {hasHostedControlPlane} from '../../../model/hosted.js'
 import {beside, isDeleting, type KubeObject, keyText} from '../../../model/object.js'
 import type {Index} from '../../../model/reader.js'
 import {Sensitive} from '../../../model/sensitive.js'
@@ -67,6 +68,8 @@ function progressOf({cluster, infraClusters, machines, nodes}: Turn): Progress {
     isProvisioned: provider?.status?.ready === true || isInfrastructureReady(cluster),
     isInitialized:
       isControlPlaneInitialized(cluster) ||
+      // Its provider calls the infrastructure ready only once it is up.
+      (hasHostedControlPlane(cluster) && provider?.status?.ready === true) ||
       membersOf(machines, cluster).filter(isControlPlaneMachine).some(hasBooted),
   }
 }
