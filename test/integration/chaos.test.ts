@@ -107,7 +107,8 @@ describe.concurrent('without restarts', {timeout: 600_000}, () => {
     await evict(rig.fleet.infra.client, vm.metadata)
     await tenant.remove('infra', chronicle.objects('VirtualMachineInstance')[0])
     await kubectl(['label', 'configmap', `${id}-bystander`, 'touched=yes'], tenant)
-    const message = btoa(`token: ${tenant.plant()}`)
+    // Without a name such as `token` before it, no masking can know it for a secret.
+    const message = btoa(`it is ${tenant.plant()}`)
     await tenant.put('management', core('Event', 'telltale', {message, involvedObject: {namespace: id}}))
     tenant.markers.push(tenant.proxies.management.url)
 
