@@ -54,7 +54,16 @@ function distinct(evidence: readonly Evidence[]): Evidence[] {
 }
 
 /** The conditions of the object at fault, and the latest warnings about the subject's parts on its cluster. */
-export function evidenceFor({at, quotes = []}: Verdict, subject: Branch, graph: Graph): Evidence[] {
+export function evidenceFor({at, quotes}: Verdict, subject: Branch, graph: Graph): Evidence[] {
+  // A guest that prints has got past whatever its pod was warned of.
+  if (quotes)
+    return quotes.map(({time, text}) => ({
+      source: 'console',
+      of: placeOf(at),
+      title: '',
+      message: text,
+      time,
+    }))
   const beside = verticesOf(subject).flatMap(({vertex}) =>
     vertex.is === 'present' && vertex.cluster.role === at.cluster.role && refId(vertex) !== refId(at)
       ? vertex
@@ -66,9 +75,6 @@ export function evidenceFor({at, quotes = []}: Verdict, subject: Branch, graph: 
     .flatMap((object) => eventsOf(object, graph))
     .sort((a, b) => epochOf(b.time) - epochOf(a.time))
   return [
-    ...quotes.map(
-      ({time, text}): Evidence => ({source: 'console', of: placeOf(at), title: '', message: text, time}),
-    ),
     ...distinct(conditions).slice(0, MOST_CONDITIONS),
     ...objects.flatMap(containersOf),
     ...distinct(warnings).slice(0, MOST_EVENTS),
