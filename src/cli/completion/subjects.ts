@@ -73,8 +73,7 @@ function objects(types: ReturnType<typeof typesOf>, {takesAny = false} = {}): Su
   }
 }
 
-const described: Subject = (line, typed) =>
-  line.args.length > 1 || line.args[0]?.includes('/') ? [] : objects(DESCRIBED)(line, typed)
+const described = oneOf(DESCRIBED)
 
 const probed: Subject = (line) =>
   live(line, async (lookup) => {
@@ -94,15 +93,23 @@ async function sandboxMachines(line: CommandLine): Promise<Words> {
   return live(line, async () => (await listFaults(namespace, process.env)).map(({name}) => name))
 }
 
+/** One object of these types. */
+function oneOf(types: ReturnType<typeof typesOf>): Subject {
+  return (line, typed) =>
+    line.args.length > 1 || line.args[0]?.includes('/') ? [] : objects(types)(line, typed)
+}
+
 /** By the command's ID. */
 export const ARGUMENTS: Readonly<Record<string, Subject>> = {
   describe: described,
+  exec: oneOf(typesOf(BOTH_TAKE)),
   logs: described,
   probe: probed,
   reconcile: objects(RECONCILED),
   'sandbox:fault': (line) =>
     line.args.length === 0 ? sandboxMachines(line) : Object.keys({...VM_FAULTS, ...VM_INCIDENTS}),
   snapshot: described,
+  ssh: oneOf(typesOf([Machines, KubevirtMachines])),
   top: ({args}) => (args.length === 0 ? VIEWS : []),
   trace: objects(FAMILIAR, {takesAny: true}),
 }

@@ -55,7 +55,7 @@ describe("the sandbox's hosted cluster", () => {
     ] as const
     onTestFinished(async () => void (await Promise.all(runs.map((run) => run.stop('SIGTERM')))))
     await runs[0].waitFor(/violet-md.* Ready /)
-    await runs[1].waitFor(/Node.violet-md/)
+    await runs[1].waitFor('nodes watching')
     const [node] = (await fleet.workload.client.list(Nodes)).items
     await fleet.workload.client.patch(Nodes, node!.metadata, {spec: {unschedulable: true}})
     await runs[0].waitFor('SchedulingDisabled')
