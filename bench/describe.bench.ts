@@ -117,7 +117,7 @@ export default async function () {
       secret(NAMESPACE, 'blue-kubeconfig', {value: remote.admin.kubeconfigTextWith({server: proxy.url})}),
     )
     proxy.goSilent()
-    const {hung} = await interleaved(3, {hung: () => run([[management, describe]], 'WorkloadUnreachable')})
+    const {hung} = await interleaved(3, {hung: () => run([[management, describe]], 'APIServerDown')})
     report('That namespace with its workload cluster hung: describe', `${hung.toFixed(0)} ms`)
   } finally {
     await proxy.close()

@@ -83,7 +83,7 @@ export const SECTIONS = {
     }),
   },
   Hosts: {
-    HostDown: after(2)(
+    HostDown: blocked(
       'Host {host} is not ready',
       'Bring the host back. If it is off for good, delete its Node, so that its VMs start elsewhere.',
       {holdsDeletion},

@@ -49,13 +49,18 @@ const SECRET_WORD = new RegExp(
     String.raw`(?<=[: ])(?<=(?:[{[,] ?|\\n {0,64})[\w.-]{0,64}${NAME}: ?|${NAME}:(?=\\?")|pass(?:word|wd):)(?=\S)${VALUE}`,
     String.raw`(?<=value: )(?<=name: ${SETTING}\s{1,64}value: ).+`,
     String.raw`(?<=\bAuthorization(?:${QUOTE})?: ?\[?(?:${QUOTE})?(?:Bearer|Basic) )[^\s"'\\\]]+`,
+    // In a sentence, only what is no word: `cannot get token: timeout` holds no secret.
+    String.raw`(?<=(?:pass(?:word|wd)|token): |\bBearer )(?=[^\s"']{0,4096}\d)(?=[^\s"']{0,4096}[a-z])[^\s"']{5,4096}[^\s"':.,;](?=[.,;]?(?:[\s"']|$))`,
+    // A registry's login, and a URL that is itself a parameter.
+    String.raw`(?<=${QUOTE}auth${QUOTE}: ?${QUOTE})[\w+/=]+`,
+    String.raw`(?<=%3A%2F%2F[\w.~-]{0,256}%3A)[\w.~%-]{1,4096}(?=%40)`,
     // A JWT announces itself.
     String.raw`(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+`,
   ].join('|'),
   'gim',
 )
 /** Spares most text the slower searches above. */
-const MAY_HOLD_SECRET_WORD = new RegExp(`@|eyJ|Authorization|sig(?:nature)?=|${SECRET_NAME}`, 'i')
+const MAY_HOLD_SECRET_WORD = new RegExp(`@|%40|eyJ|auth|Bearer|sig(?:nature)?=|${SECRET_NAME}`, 'i')
 
 /** On one line, or wrapped. */
 const BASE64 = /(?<![A-Za-z\d+/])[A-Za-z\d+/]{32,}(?:\r?\n *[A-Za-z\d+/]+(?=[=\r\n]|$)){0,20000}={0,2}/g

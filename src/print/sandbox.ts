@@ -44,7 +44,8 @@ export const FIRST_STEPS: readonly Suggestion[] = [
 
 export const THINGS_TO_FIND: readonly Suggestion[] = [
   ['probe -A', 'find the cluster that is down'],
-  ['describe cluster/green -n staging', 'learn why a machine is stuck'],
+  ['why green', 'learn why a machine is stuck'],
+  ['why amber', 'follow three machines to one dead host'],
   ['top -A', 'watch the whole fleet, live'],
   ['sandbox fault --help', 'break something yourself'],
 ]

@@ -6,9 +6,10 @@ import {VirtualMachines} from '../model/kubevirt.js'
 import {keyOf} from '../model/object.js'
 import type {Fleet} from '../sandbox/fleet.js'
 import type {ClusterDesign} from '../sandbox/manifests.js'
+import {RESERVED_HOST} from '../sandbox/simulators/kubevirt/hosts.js'
 import type {Pace} from '../sandbox/simulators/simulator.js'
 import {until} from '../sandbox/until.js'
-import {stageFaults} from '../sandbox/vm-controls.js'
+import {setHostDown, stageFaults} from '../sandbox/vm-controls.js'
 import type {ReconcileRequest} from './reconcile/request.js'
 import {reconcile} from './reconcile/run.js'
 
@@ -19,8 +20,9 @@ const namespace = 'staging'
 const STUCK: ClusterDesign = {namespace, name: 'green', faults: {workers: ['unschedulable']}}
 const DOWN: ClusterDesign = {namespace, name: 'red', workers: 0}
 const HOSTED: ClusterDesign = {namespace, name: 'violet', hosted: true}
-/** The control planes of green and red, and violet's worker. */
-const JOINING = 3
+const STRANDED: ClusterDesign = {namespace, name: 'amber', workers: 3, workerHost: RESERVED_HOST}
+/** The control planes of green and red, violet's worker, and all of amber. */
+const JOINING = 7
 
 /** With no environment, so that neither a proxy nor a pod's own account comes into it. */
 export function requestFor(fleet: Fleet, mode: ReconcileRequest['mode']): ReconcileRequest {
@@ -37,9 +39,9 @@ async function hasComeAsFarAsItCan({management: {client}}: Fleet): Promise<boole
   )
 }
 
-/** Brings up more clusters, in a namespace of their own: one with a stuck machine, one that then goes down, and a hosted one. */
+/** Brings up more clusters in a namespace of their own, and then stops one's API server and another's host. */
 export async function stageTrouble(fleet: Fleet, signal: AbortSignal): Promise<void> {
-  for (const design of [STUCK, DOWN, HOSTED]) await fleet.addCluster(design)
+  for (const design of [STUCK, DOWN, HOSTED, STRANDED]) await fleet.addCluster(design)
   const running = childController(signal)
   const controller = reconcile(
     {...requestFor(fleet, 'watch'), namespace},
@@ -55,4 +57,5 @@ export async function stageTrouble(fleet: Fleet, signal: AbortSignal): Promise<v
   const {client} = fleet.infra
   const {items} = await client.list(VirtualMachines, {labelSelector: `${CLUSTER_LABEL}=${DOWN.name}`})
   for (const vm of items) await stageFaults(client, keyOf(vm), ['api-down'])
+  await setHostDown(client, RESERVED_HOST, true)
 }

@@ -189,12 +189,16 @@ export async function printout(request: TopRequest, view: ViewName, signal: Abor
   const settle = async (): Promise<void> => {
     // Usage is worth no longer a wait than a probe is.
     const meteredBy = performance.now() + request.timeoutMs
-    do {
-      session.table(view)
+    // Asking for the table starts the reads that it still lacks.
+    const isSettled = (): boolean => {
       session.notices()
+      const isMetered = !live?.meters.isBusy || performance.now() > meteredBy
+      return session.table(view).state !== 'loading' && !live?.isBusy && isMetered
+    }
+    while (!isSettled()) {
       await systemClock.sleep(SETTLING_POLL_MS, signal)
       signal.throwIfAborted()
-    } while (live?.isBusy || (live?.meters.isBusy && performance.now() < meteredBy))
+    }
   }
   try {
     if (live) {

@@ -205,3 +205,12 @@ test.each([
 ])('a suggested command has no password from --server %s', (server, shown) => {
   expect(kubectlFlagsOf({server, env: {}})).toEqual([`--server=${shown}`])
 })
+
+test.each([
+  ['login failed with password: hunter22 for ann', 'login failed with password: *** for ann'],
+  ['sent Bearer abc123def456, and got 401', 'sent Bearer ***, and got 401'],
+  ['bad entry {"auth":"YW5uOmh1bnRlcjI="}', 'bad entry {"auth":"***"}'],
+  ['GET /?u=https%3A%2F%2Fann%3Ahunter2%40localhost', 'GET /?u=https%3A%2F%2Fann%3A***%40localhost'],
+  ['cannot get token: x509: unknown authority', 'cannot get token: x509: unknown authority'],
+  ['cannot get token: context deadline exceeded', 'cannot get token: context deadline exceeded'],
+])('within a sentence, %s is shown as %s', (text, shown) => expect(maskText(text)).toBe(shown))

@@ -5,7 +5,9 @@ import {keepNode} from '../node.js'
 import type {Simulator} from '../simulator.js'
 import type {Site, Table} from '../site.js'
 
-const HOSTS = ['host-1', 'host-2', 'host-3']
+/** It takes only the VMs that ask for it, so that it can go down without harming the others. */
+export const RESERVED_HOST = 'host-4'
+const HOSTS = ['host-1', 'host-2', 'host-3', RESERVED_HOST]
 
 export function isHostDown(hosts: Table<Computer>, name: string | undefined): boolean {
   return name !== undefined && hasFault(hosts.get({name}), 'host-down')
@@ -18,7 +20,7 @@ export function nextHostAmong(hosts: Table<Computer>): (vmi: Vmi) => string | un
     const wanted = spec.nodeSelector?.['kubernetes.io/hostname']
     const fitting = HOSTS.filter(
       (name) =>
-        name === (wanted ?? name) &&
+        (wanted ? name === wanted : name !== RESERVED_HOST) &&
         name !== status?.nodeName &&
         !isHostDown(hosts, name) &&
         !hosts.get({name})?.spec?.unschedulable,
