@@ -153,6 +153,7 @@ export class FleetStore {
   }
 
   touch(topic: string): void {
+    if (topic === EVERYTHING) this.logLists.clear()
     const readers =
       topic === EVERYTHING
         ? [...this.machines.values(), ...this.clusters.values()]
@@ -199,6 +200,8 @@ export class FleetStore {
     if (!units.delete(keyText(unit.key))) return
     for (const queue of [this.urgent, this.due, this.dueClusters, this.withGaps]) queue.delete(unit)
     this.dependencies.set(unit, new Set())
+    // A shared list would keep a closed watch, and all its objects, for ever.
+    if (!unit.machine) this.logLists.clear()
     this.version++
     this.options.onChange?.()
   }

@@ -30,15 +30,22 @@ export class Answers {
     return answer.value as T | undefined
   }
 
-  /** Whoever still needs one of these answers asks anew. One that nobody has needed since the last time is dropped. */
+  /** Whether what `get` gives is about to be replaced. */
+  isAsking(id: string): boolean {
+    return this.answers.get(id)?.state === 'loading'
+  }
+
+  /** Whoever still needs one of these answers asks anew. */
   expire(isOld: (value: unknown, id: string) => boolean): string[] {
     const expired = [...this.answers].filter(
       ([id, {state, value}]) => state !== 'loading' && isOld(value, id),
     )
-    for (const [id, answer] of expired) {
-      if (answer.state === 'expired') this.answers.delete(id)
-      answer.state = 'expired'
-    }
+    for (const [, answer] of expired) answer.state = 'expired'
     return expired.map(([id]) => id)
+  }
+
+  /** Lets go of those that nobody has needed since they expired. */
+  dropExpired(): void {
+    for (const [id, {state}] of this.answers) if (state === 'expired') this.answers.delete(id)
   }
 }

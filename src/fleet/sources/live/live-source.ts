@@ -79,6 +79,8 @@ function selectorsOf({labels, fields}: ObjectQuery): Selectors {
   }
 }
 
+const isOfSecrets = (id: string): boolean => id.includes(' secrets. ')
+
 const masked = <T extends Seen<unknown>>(seen: T): T =>
   seen.is === 'unknown' ? {...seen, message: maskText(seen.message)} : seen
 
@@ -170,6 +172,9 @@ export class LiveSource implements FleetSource {
       this.tracker?.onRead(id)
       const listed = this.firstList(id, cluster, source)
       if (listed.is === 'unknown') return listed
+      // That was an earlier connection's list, and this one's store is still empty.
+      this.misses++
+      return PENDING
     }
     if (where) this.indexes.set(resource.kind, (this.indexes.get(resource.kind) ?? new Set()).add(where[0]))
     this.tracker?.onRead(
@@ -260,10 +265,17 @@ export class LiveSource implements FleetSource {
 
   /** No event says that a route has become known, that a log has grown, or that a Secret which cannot be watched has changed. */
   retry(): void {
+    this.answers.dropExpired()
     const {waiting, due, unwanted} = this.logs.nextRound()
     this.expire((_, id) => due.includes(id) || unwanted.includes(id))
     for (const id of waiting) this.changed(id)
-    this.expire((value, id) => isRecord(value) && value.is === 'unknown' && !id.includes('|'))
+    // A Secret's data is read apart from its watch, and so can fail apart from it.
+    this.expire(
+      (value, id) =>
+        isRecord(value) &&
+        value.is === 'unknown' &&
+        (!id.includes('|') || (isOfSecrets(id) && value.why !== 'forbidden')),
+    )
     if (this.expire((value) => value instanceof Source && value.client.server.closed.aborted))
       this.changed(EVERYTHING)
   }
@@ -272,7 +284,7 @@ export class LiveSource implements FleetSource {
   forget(workload: WorkloadRef): void {
     this.probes.forget({source: 'capi', ...workload.cluster})
     this.cache.registry.release(workload)
-    for (const _ of [1, 2]) this.answers.expire((_, id) => id.startsWith(`${clusterText(workload)} `))
+    this.answers.expire((_, id) => id.startsWith(`${clusterText(workload)} `))
   }
 
   close(): void {
@@ -303,7 +315,8 @@ export class LiveSource implements FleetSource {
         this.collections.set(opened, (this.collections.get(opened) ?? new Set()).add(id))
       return opened instanceof Source ? opened : masked(opened)
     })
-    if (!(source instanceof Source) || source.client.server.closed.aborted) this.tracker?.onRead(id)
+    if (!(source instanceof Source) || source.client.server.closed.aborted || this.answers.isAsking(id))
+      this.tracker?.onRead(id)
     if (!source) this.misses++
     return [id, source ?? PENDING]
   }
@@ -329,7 +342,7 @@ export class LiveSource implements FleetSource {
       if (answer.is !== 'unknown') this.reachability.hasAnswered(cluster)
       return masked(answer)
     })
-    if (fact?.is !== 'present' || id.includes('|')) this.tracker?.onRead(id)
+    if (fact?.is !== 'present' || id.includes('|') || this.answers.isAsking(id)) this.tracker?.onRead(id)
     if (!fact) this.misses++
     return fact ?? PENDING
   }
@@ -354,7 +367,7 @@ export class LiveSource implements FleetSource {
       (before && after && before.metadata.resourceVersion === after.metadata.resourceVersion)
     )
       return
-    this.expire((_, id) => id.includes(' secrets. ') && id.endsWith(`|${key.name}`))
+    this.expire((_, id) => isOfSecrets(id) && id.endsWith(`|${key.name}`))
     if (!this.secrets.has(keyText(key))) return
     // New credentials lead to a new connection, and perhaps to another namespace.
     const opened = [
