@@ -12,7 +12,13 @@ import {
   type WorkloadRef,
 } from '../model/cluster-ref.js'
 import {type Secret, Secrets} from '../model/core.js'
-import {HYPERSHIFT_ADMIN_SECRET, HYPERSHIFT_SERVICE, inClusterName, isHyperShift} from '../model/hosted.js'
+import {
+  HYPERSHIFT_ADMIN_SECRET,
+  HYPERSHIFT_SERVICE,
+  INTERNAL_NAME,
+  inClusterName,
+  isHyperShift,
+} from '../model/hosted.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import type {Reader} from '../model/reader.js'
 import {ifPresent} from '../model/seen.js'
@@ -20,7 +26,7 @@ import type {Sensitive} from '../model/sensitive.js'
 import type {ServerOptions} from './api-server.js'
 import {Client} from './client.js'
 import {type Endpoint, hostPortOf} from './endpoint.js'
-import {KubeconfigError, UnknownFact} from './errors.js'
+import {KubeconfigError, NetworkError, UnknownFact} from './errors.js'
 import {firstToAnswer, type Opener} from './first-to-answer.js'
 import {type Dialer, dialDirectly} from './http/dial.js'
 import {type ForeignKubeconfig, readForeignKubeconfig} from './kubeconfig/foreign.js'
@@ -80,7 +86,7 @@ export class Registry {
     const kubeconfig = await this.kubeconfigIn(ref, secret)
     return ref.role === 'workload'
       ? this.workloadClient(ref, kubeconfig)
-      : this.share(ref, kubeconfig.digest, kubeconfig.endpoint)
+      : this.untunnelled(ref, kubeconfig.digest, kubeconfig.endpoint)
   }
 
   async infraNamespace(infra: InfraRef, ownNamespace: string): Promise<string> {
@@ -155,9 +161,24 @@ export class Registry {
       )
     }
     const site = ownSite ?? (await tunnelSiteOf(this.reader, ref, host, asked))
-    if (!site) return this.share(ref, digest, endpoint)
+    if (!site) return this.untunnelled(ref, digest, endpoint)
     return tunnelled(site.infra, site.namespace, (_, signal) =>
       this.dialControlPlane(ref, site, speaksTls, signal),
+    )
+  }
+
+  /** An in-cluster name may be a stranger's on this network. */
+  private untunnelled(ref: ClusterRef, digest: string, endpoint: Endpoint): Client {
+    const {route = 'auto'} = this.options
+    const {hostname} = new URL(endpoint.server)
+    if (route !== 'auto' || endpoint.proxyUrl || !INTERNAL_NAME.test(hostname))
+      return this.share(ref, digest, endpoint)
+    this.release(ref)
+    throw new NetworkError(
+      'no-route',
+      `${hostname}, in the ${ref.role} cluster's kubeconfig, resolves only inside a cluster`,
+      undefined,
+      'With a route of your own, use --route direct.',
     )
   }
 

@@ -9,6 +9,9 @@ export const HYPERSHIFT_SERVICE = 'kube-apiserver'
 /** Beside that kubeconfig, with the published address. */
 export const HYPERSHIFT_ADMIN_SECRET = 'admin-kubeconfig'
 
+/** A host that resolves only inside a cluster, whichever that is. */
+export const INTERNAL_NAME = /^kubernetes(\.default)?$|\.svc$|\.cluster\.local$/
+
 const HOSTED_KINDS: readonly (string | undefined)[] = ['HostedControlPlane', 'KamajiControlPlane']
 
 export function hasHostedControlPlane(cluster: Cluster | undefined): boolean {

@@ -2,6 +2,7 @@ import {unlessAborted} from '../kube/abort.js'
 import {DEFAULT_REQUEST_TIMEOUT_MS} from '../kube/api-server.js'
 import {Credentials, type Proof} from '../kube/credentials.js'
 import {KubeconfigError, NetworkError, UnknownFact} from '../kube/errors.js'
+import {INTERNAL_NAME} from '../model/hosted.js'
 import {hasManagedKubeconfig} from '../model/kubesphere.js'
 import {Admission} from './admission.js'
 import {ask, askKubeSphere, nodesIn, uidIn, versionIn} from './checks.js'
@@ -23,8 +24,6 @@ export interface ProberOptions extends Partial<Network> {
   /** Also asks KubeSphere members for what their status records. */
   readonly asksKubeSphere?: boolean
 }
-
-const INTERNAL_NAME = /^kubernetes(\.default)?$|\.svc$|\.cluster\.local$/
 
 /** Probes any number of clusters at once, each over a fresh connection. */
 export class Prober {
