@@ -89,7 +89,7 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     this.runsUntilStopped = true
     const [{TopSession}, {SessionStore}] = await Promise.all([
       import('../../services/top/session.js'),
-      import('../../tui/adapter.js'),
+      import('../shared/top-store.js'),
     ])
     const session = await TopSession.open(request, signal)
     const store = new SessionStore(session)

@@ -1,10 +1,10 @@
-import {Failure} from '../model/failure.js'
-import {connectionText} from '../services/connection.js'
-import type {RowActions} from '../services/top/actions.js'
-import {isObjectRow, type ObjectRow, type Row, type ViewName} from '../services/top/rows.js'
-import type {TopSession} from '../services/top/session.js'
-import {staleText} from './columns.js'
-import type {Snapshot, TopActions, TopStore} from './store.js'
+import {Failure} from '../../model/failure.js'
+import {connectionText} from '../../services/connection.js'
+import type {RowActions} from '../../services/top/actions.js'
+import {isObjectRow, type ObjectRow, type Row, type ViewName} from '../../services/top/rows.js'
+import type {TopSession} from '../../services/top/session.js'
+import {staleText} from '../../tui/columns.js'
+import type {Snapshot, TopActions, TopStore} from '../../tui/store.js'
 
 /** A session, as the screen's store and actions. */
 export class SessionStore implements TopStore {
@@ -99,7 +99,7 @@ export class SessionStore implements TopStore {
 
   /** The reconcilers are loaded by the first key that needs them. */
   private async actionsOn(row: ObjectRow): Promise<RowActions> {
-    const {RowActions} = await import('../services/top/actions.js')
+    const {RowActions} = await import('../../services/top/actions.js')
     return new RowActions(this.session, row)
   }
 }
