@@ -92,10 +92,10 @@ const PICTURES: Readonly<Record<string, Picture>> = {
   top: {
     args: ['top', 'machines', '-A'],
     columns: 140,
-    rows: 12,
+    rows: 19,
     settled: /^(?![\s\S]*reading)[\s\S]*host-[\s\S]*unknown/,
   },
-  describe: {args: ['describe', 'cluster/green', '-n', 'staging'], columns: 112, rows: 60},
+  why: {args: ['why', 'green'], columns: 140, rows: 60},
 }
 
 const demo = startCapk(['demo', '--keep'])

@@ -110,7 +110,7 @@ export class Commands {
               '{"spec":{"running":null,"runStrategy":"Always"}}',
             )
           : virtctl('start'),
-      'unpause-vm': () => virtctl('unpause', 'vm'),
+      'unpause-vm': () => (verdict.inspect ? describe() : virtctl('unpause', 'vm')),
       resume: () => {
         const patch = RESUMED[at.resource.kind]
         return patch

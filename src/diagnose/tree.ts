@@ -167,7 +167,8 @@ export class TreeDrawing {
     const complaint = complaintOf(vertex)
     if (complaint && !isAccountedFor)
       this.notices.push(`${objectText(vertex)} reports ${complaint}`.replace(/\.?$/, '.'))
-    const summary = summaryOf(vertex)
+    const [failing] = conditionsIn('failing', vertex.value)
+    const summary = summaryOf(vertex) || words(failing && conditionText(failing))
     return {
       ...place,
       health: verdict && isAt(verdict, vertex) ? verdict.severity : complaint ? 'waiting' : 'ready',

@@ -33,7 +33,7 @@ export function printSaved(
   const held = clusters.filter(({objects}) => objects > 0)
   const count = held.reduce((sum, {objects}) => sum + objects, 0)
   const logs = [...files.keys()].filter((name) => name.endsWith('.log')).length
-  const what = `${counted(count, 'object')}${logs > 0 ? ` and ${counted(logs, 'log')}` : ''} of ${counted(held.length, 'cluster')}`
+  const what = `${counted(count, 'object')}${logs > 0 ? ` and ${counted(logs, 'log')}` : ''} from ${counted(held.length, 'API server')}`
   output.notice(`Saved ${what}${path === undefined ? '' : ` to ${oneLine(path)}`}, with secrets masked.`)
   if (path !== undefined)
     output.notice('Read it with `kubectl capk why --from FILE`, or unpack it with tar.', 'dim')

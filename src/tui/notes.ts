@@ -70,8 +70,9 @@ export function detailLines({store, snapshot, paint, width}: ViewProps, row: Row
 export function placeholderLines({store, view, snapshot, paint, width}: ViewProps, height: number): string[] {
   const {rows, state, problem} = snapshot
   const why = problem ? paragraph(problem, width - 4, height - 2) : []
-  if (state === 'failed')
-    return [paint('bad', `✗ Cannot read the ${view}`), ...why, paint('dim', 'Trying again.')]
+  // Files are read once, and cannot be probed either.
+  const retry = store.actions.probe ? [paint('dim', 'Trying again.')] : []
+  if (state === 'failed') return [paint('bad', `✗ Cannot read the ${view}`), ...why, ...retry]
   if (state === 'loading') return [`Loading the ${view}…`, ...why]
   if (rows.length > 0) return ['Nothing matches.', paint('dim', 'Esc shows every row again.')]
   const elsewhere = paint('dim', store.scope ? '0 looks everywhere; n chooses.' : '')

@@ -123,7 +123,7 @@ describe('on v1beta2', () => {
 
   /** What KubeVirt and Kubernetes say of one VM, without the names and numbers that differ from run to run. */
   function symptoms(objects: any[]) {
-    const plain = (text = '') => text.replace(/"[^"]*"/g, '""')
+    const plain = (text = '') => text.replace(/"[^"]*"/g, '""').replace(/0\/\d+ nodes/, '0/N nodes')
     const troubles = ({status}) =>
       (status?.conditions ?? [])
         .filter(

@@ -59,6 +59,9 @@ test.each([
   const expected = verdictOf(await live(['why', ...args(), '-o', 'json']))
   expect(expected.blockers.map(({reason}) => reason)).toContain('Unschedulable')
   expect(verdictOf(await capk(['why', '--from', file, '-o', 'json']))).toEqual(expected)
+  expect((await capk(['top', 'machines', '--from', file])).stdout).toMatch(
+    new RegExp(`${worker} .*Unschedulable`),
+  )
   expect(execFileSync('tar', ['-xzOf', file, '--wildcards', '*/report.txt']).toString()).toContain(
     'Unschedulable',
   )

@@ -125,7 +125,10 @@ export class TopSession {
     const listed = this.source.list(MANAGEMENT, resource, {namespace: this.scope, where: [NOTHING, '']})
     const logs = (live?.source.cache.watchLogs() ?? []).filter(({cluster}) => cluster.role !== 'workload')
     if (listed.is === 'unknown' && listed.why !== 'pending')
-      return {rows: [], state: 'failed', problem: listed.message}
+      // Files may hold part of a list, as the snapshot of one cluster does.
+      return !live && rows.length > 0
+        ? {rows, state: 'ready', problem: listed.message}
+        : {rows: [], state: 'failed', problem: listed.message}
     if (listed.is === 'unknown' || (rows.length === 0 && store.isBehind))
       return {rows, state: 'loading', problem: logs.find(({problem}) => problem)?.problem}
     return {rows, state: 'ready', problem: store.gap}

@@ -28,6 +28,9 @@ const STAGED = [
   ['import-image-pull', 'DVImagePullFailed', 1, 'infra DataVolume', /manifest unknown/],
   ['import-slow', 'DVNotReady', 3, 'infra DataVolume', /42.00% done/],
   ['crash-loop', 'CrashLoop', 1, 'infra VirtualMachine', /The VirtualMachineInstance crashed/],
+  ['quota', 'QuotaExceeded', 1, 'infra ResourceQuota', /exceeded quota/],
+  ['no-storage-class', 'StorageClassNotFound', 1, 'infra StorageClass', /does not exist/],
+  ['disk-full', 'VMPaused', 1, 'infra VirtualMachineInstance', /IO error/],
   ['no-ip', 'WaitingForAddress', 3, 'infra VirtualMachineInstance', /has no address/],
   ['bootstrap-hangs', 'BootstrapUnfinished', 3, 'infra VirtualMachineInstance', /bootstrap-success.complete/],
   ['no-node', 'WaitingForNode', 3, 'workload Node', /has not joined/],
@@ -164,6 +167,11 @@ describe('a machine that does not come up', () => {
     expect(Date.parse(blocker.since)).toBeLessThanOrEqual(Date.now())
     expect(JSON.stringify([blocker.message, blocker.evidence])).toMatch(said)
     expect(code).toBe(exit)
+    const followed = await shell(blocker.next)
+    expect([followed.code, followed.stdout + followed.stderr], blocker.next).toEqual([
+      0,
+      expect.stringMatching(/\w/),
+    ])
   })
 
   test('the tree marks each cluster, and the next command runs on the infra cluster', async () => {
@@ -208,10 +216,10 @@ describe('a machine that does not come up', () => {
     }
     await setBootstrap(null)
     await initialized('False')
-    expect(await blockerOf(worker)).toMatchObject({
-      reason: 'WaitingForControlPlaneAvailable',
-      next: expect.stringMatching(/^kubectl capk describe cluster\/no-ip -n stuck --kubeconfig=\S+$/),
-    })
+    expect(reasonsOf(await look('Machine', 'stuck', worker.metadata.name))).toEqual([
+      'WaitingForAddress',
+      'WaitingForControlPlaneAvailable',
+    ])
     await initialized('True')
     expect(await blockerOf(worker)).toMatchObject({
       reason: 'WaitingForBootstrapData',

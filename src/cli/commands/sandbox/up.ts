@@ -6,7 +6,7 @@ import {CapkCommand} from '../../shared/command.js'
 export default class SandboxUp extends CapkCommand {
   static override summary = 'Start a local fleet in the background'
   static override description =
-    `Runs a management, an infra and a workload cluster on loopback: real API servers, with Cluster API and KubeVirt simulated. Cluster blue waits for you to reconcile it. In namespace staging, one cluster is down and one machine is stuck.
+    `Runs a management, an infra and a workload cluster on loopback: real API servers, with Cluster API and KubeVirt simulated. Cluster blue waits for you to reconcile it. The clusters of namespace staging have faults for you to find.
 
 etcd and kube-apiserver are fetched once if they are not installed. Your own kubeconfig is never touched.`
   static override examples = [

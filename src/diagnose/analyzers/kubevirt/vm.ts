@@ -72,6 +72,8 @@ export const start = analyzer(kinds.VirtualMachines, (vm, graph) => {
     (paused ? paused.reason !== 'PausedByMigrationMonitor' : state === 'Paused') &&
       finding('VMPaused', at, {
         ...asTold(paused),
+        // It would only pause again until its volume has room.
+        inspect: paused?.reason === 'PausedIOError' ? beside(kinds.Claims) : undefined,
         words: [paused?.message, latestWarning(instance, graph, /^IOerror$/)?.message]
           .filter(Boolean)
           .join('. '),
