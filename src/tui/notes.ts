@@ -67,11 +67,14 @@ export function detailLines({store, snapshot, paint, width}: ViewProps, row: Row
 }
 
 /** Stands where there is no row to show, and says why. */
-export function placeholderLines({store, view, snapshot, paint, width}: ViewProps, height: number): string[] {
+export function placeholderLines(
+  {store, actions, view, snapshot, paint, width}: ViewProps,
+  height: number,
+): string[] {
   const {rows, state, problem} = snapshot
   const why = problem ? paragraph(problem, width - 4, height - 2) : []
   // Files are read once, and cannot be probed either.
-  const retry = store.actions.probe ? [paint('dim', 'Trying again.')] : []
+  const retry = actions.probe ? [paint('dim', 'Trying again.')] : []
   if (state === 'failed') return [paint('bad', `✗ Cannot read the ${view}`), ...why, ...retry]
   if (state === 'loading') return [`Loading the ${view}…`, ...why]
   if (rows.length > 0) return ['Nothing matches.', paint('dim', 'Esc shows every row again.')]

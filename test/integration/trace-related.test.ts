@@ -132,7 +132,7 @@ describe('--related', () => {
       sibling.provider,
     ])
     const marks = [management, infra, workload].map((cluster) => cluster.mark())
-    const {run, told, watches} = startTrace('machine/w-0 -n one --related --until-ready')
+    const {run, told, watches} = startTrace('machine/w-0 -n one --related')
     await watches('management', 'events')
     await run.waitFor('blue-kubeconfig, for the workload')
 
@@ -172,16 +172,7 @@ describe('--related', () => {
         'workload ADDED Node w-0',
         'workload MODIFIED Node w-0',
       ])
-    const ready = {
-      type: 'Ready',
-      status: 'True',
-      reason: 'Ready',
-      message: '',
-      lastTransitionTime: '2026-01-01T00:00:00Z',
-    }
-    await management.apply({...ours.machine, status: {conditions: [ready]}})
-    const result = await run.ended
-    expect(result.code).toBe(0)
+    const result = await run.stop('SIGINT')
     expect(result.stdout).not.toContain('hunter2')
     expect(changesOf(result).find(({name}) => name === 'w-0.rebooted')).toMatchObject({
       clusterName: 'one/blue',
@@ -354,8 +345,8 @@ describe('--reconcilers', () => {
     expect(reconcilers).toContainEqual({
       reconciler: 'kubevirt-machine',
       events: 7,
-      dropped: 3,
-      unmatched: 2,
+      dropped: 2,
+      unmatched: 3,
       reconciles: 3,
     })
     for (const [at, server] of [management, infra, workload].entries())

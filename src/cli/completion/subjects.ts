@@ -1,7 +1,7 @@
 // What each command's arguments and each flag's values stand for, where the manifest does not say.
 
 import {HostedClusters, NodePools} from '../../fleet/hypershift.js'
-import {MachineDeployments} from '../../fleet/kinds.js'
+import {Instances, MachineDeployments, Nodes, VirtualMachines} from '../../fleet/kinds.js'
 import {KubevirtClusters, KubevirtMachines, KubevirtMachineTemplates} from '../../model/capk.js'
 import {Clusters, MachinePools, Machines} from '../../model/cluster-api.js'
 import {ConfigMaps, Namespaces, Secrets} from '../../model/core.js'
@@ -18,7 +18,9 @@ type Subject = (line: CommandLine, typed: string) => Words | Promise<Words>
 
 const BOTH_TAKE = [Clusters, Machines, MachinePools, KubevirtClusters, KubevirtMachines]
 const RECONCILED = typesOf([...BOTH_TAKE, KubevirtMachineTemplates])
-const DESCRIBED = typesOf([...BOTH_TAKE, MachineDeployments, HostedClusters, NodePools])
+/** These lie on other clusters, and bear the names of their KubevirtMachines. */
+const REMOTE: readonly Resource[] = [VirtualMachines, Instances, Nodes]
+const DESCRIBED = typesOf([...BOTH_TAKE, ...REMOTE, MachineDeployments, HostedClusters, NodePools])
 const FAMILIAR = typesOf([...BOTH_TAKE, KubevirtMachineTemplates, MachineDeployments])
 const RECONCILERS = [
   'kubevirt-cluster',
@@ -52,8 +54,9 @@ export function withinList(values: Words, typed: string): Words {
 function objects(types: ReturnType<typeof typesOf>, {takesAny = false} = {}): Subject {
   const names = (line: CommandLine, word: string): Promise<string[]> =>
     live(line, async (lookup) => {
-      const type =
-        findType(types, word)?.resource ?? (takesAny ? findType(await lookup.types(), word) : undefined)
+      const known = findType(types, word)?.resource
+      if (known && REMOTE.includes(known)) return lookup.names(KubevirtMachines)
+      const type = known ?? (takesAny ? findType(await lookup.types(), word) : undefined)
       return type ? lookup.names(type) : []
     })
   const typeWords = async (line: CommandLine): Promise<Words> => {

@@ -2,6 +2,7 @@ import {writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {afterAll, beforeAll, describe, expect, it, onTestFinished} from 'vitest'
 import {Client} from '../../../src/kube/client.js'
+import {Machines} from '../../../src/model/cluster-api.js'
 import {Nodes, Secrets} from '../../../src/model/core.js'
 import {CUT_BRANCH} from '../../../src/model/json.js'
 import {startClusters, type TestClusters} from '../../support/index.js'
@@ -189,6 +190,13 @@ describe('workload clusters that all go wrong at once cost only their own rows',
   })
 
   it('in describe', async () => {
+    // A Node is looked for once core has copied the provider ID.
+    for (const name of ['good', ...BAD])
+      await world.api.client.patch(
+        Machines,
+        {namespace: 'fleet', name},
+        {spec: {providerID: `kubevirt://${name}`}},
+      )
     const {stdout} = await run(`describe ${PATIENT} --timeout 2m`)
     expect(stdout).toMatch(/✓ Node\/good/)
     for (const name of BAD) expect(stdout).toContain(`Cluster/${name} `)

@@ -180,6 +180,12 @@ it('the standby takes over from a shard that is killed, and each machine has one
   await standby.run.waitFor('Leading')
   await allRunning(9)
   const machines = (await list(KubevirtMachines)).map(({metadata}) => metadata.name)
+  // The one right that the manual leaves to whoever has pools.
+  await asAdmin('create', 'role', 'pools', '--verb=get', '--resource=sandboxmachinepools')
+  await asAdmin('create', 'rolebinding', 'pools', '--role=pools', `--user=${ACCOUNT}`)
+  await expect
+    .poll(async () => (await asAdmin('auth', 'can-i', '--as', ACCOUNT, 'get', 'sandboxmachinepools')).code)
+    .toBe(0)
   for (const cluster of await list(Clusters)) await fleet.management.delete(cluster)
   await expect.poll(() => list(Clusters), {timeout: 120_000}).toEqual([])
 
