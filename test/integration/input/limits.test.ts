@@ -198,7 +198,7 @@ describe('workload clusters that all go wrong at once cost only their own rows',
         {spec: {providerID: `kubevirt://${name}`}},
       )
     const {stdout} = await run(`describe ${PATIENT} --timeout 2m`)
-    expect(stdout).toMatch(/✓ Node\/good/)
+    expect(stdout).toContain('Node good is ready')
     for (const name of BAD) expect(stdout).toContain(`Cluster/${name} `)
   })
 

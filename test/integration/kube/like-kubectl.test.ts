@@ -62,7 +62,7 @@ describe.skipIf(spawnSync('unshare', [...AS_STRANGER, 'true']).status !== 0)(
     })
 
     it('is told what is missing', async () => {
-      const homeless = {env: {HOME: undefined}}
+      const homeless = {env: {HOME: undefined, KUBECONFIG: undefined}}
       expect(await run(['reconcile'], homeless)).toMatchObject({
         code: 2,
         stderr: expect.stringContaining('no home folder'),
