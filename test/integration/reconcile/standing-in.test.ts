@@ -65,11 +65,14 @@ it.each([
   expect(await management.product.requests(mark)).toEqual([])
 })
 
-it.each([0, 60_000])(
+it.each([
+  [0, 20],
+  [60_000, 200],
+])(
   'a dry run does not wait out a Lease that core last renewed %i ms ago',
-  async (ageMs) => {
+  async (ageMs, leaseDurationSeconds) => {
     const team = await poolWithTaintedNode()
-    await renew('capi', {ageMs, leaseDurationSeconds: 3600})
+    await renew('capi', {ageMs, leaseDurationSeconds})
     const {code, stderr, item} = await team.reconcile(['--dry-run'])
     expect([code, stderr]).toEqual([0, expect.stringContaining('takes core Cluster API for stopped')])
     expect(item('MachinePool/pool').actions).toContainEqual(expect.objectContaining({kind: 'Node'}))
