@@ -20,7 +20,7 @@ describe.each([...visibleCommands(manifest)])('the help of %s', (name, {id, exam
     const calls = [...texts.join('\n').matchAll(/<%= config.bin %> ([^|&;)>\n]*)/g)]
     expect(calls.length).toBeGreaterThanOrEqual(Math.max(examples.length, 1))
     for (const [, call] of calls) {
-      const line = readCommandLine(call.trim().split(' '), manifest)
+      const line = readCommandLine(call.split(' -- ')[0].trim().split(' '), manifest)
       expect(line.command, call).toBeDefined()
       expect(line.awaited, call).toBeUndefined()
       expect(line.rest.filter((word) => /^-./.test(word) && !readFlag(word, line, manifest).flag)).toEqual([])
