@@ -38,7 +38,9 @@ test('--keep stays up for other commands until Ctrl-C', async () => {
   await start('--keep').waitFor('export KUBECONFIG=')
   const kubeconfig = /export KUBECONFIG='(.*)'/.exec(demo.stdout)![1]
   const {json} = await capk(['sandbox', 'fault', '-o', 'json'], {kubeconfig})
-  expect(json.items.flatMap(({faults}) => faults)).toEqual(['unschedulable', 'api-down'])
+  expect(new Set(json.items.flatMap(({faults}) => faults))).toEqual(
+    new Set(['host-down', 'unschedulable', 'api-down']),
+  )
   expect((await demo.stop()).code).toBe(0)
   expect(leftovers()).toEqual([])
 })

@@ -22,7 +22,9 @@ describe(`on ${crds.join(' and ')}, with the VMs on the management cluster`, () 
       .toMatchObject([
         {
           reason: 'ImagePullFailed',
-          next: expect.stringMatching(/^kubectl describe pods\/virt-launcher\S+ -n default$/),
+          next: expect.stringMatching(
+            /^kubectl describe pods\/virt-launcher\S+ -n default --kubeconfig=\S+$/,
+          ),
         },
       ])
     const health = Object.fromEntries(flatten((await look()).tree).map(({kind, health}) => [kind, health]))
