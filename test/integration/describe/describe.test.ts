@@ -224,7 +224,7 @@ describe('a machine that does not come up', () => {
     expect(await blockerOf(worker)).toMatchObject({
       reason: 'WaitingForBootstrapData',
       severity: 'waiting',
-      at: {kind: 'Machine'},
+      at: {kind: 'KubeadmConfig'},
     })
     await setBootstrap('late')
     expect(await blockerOf(worker)).toMatchObject({
