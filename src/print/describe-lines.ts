@@ -10,10 +10,21 @@ import {formatDuration} from '../model/duration.js'
 import {keyText} from '../model/object.js'
 import {counted, someOf} from '../model/text.js'
 import {BRIEF_CHARACTERS, type Line, type LineOptions, MARKS, nameOf, treeLines} from './describe-tree.js'
+import type {Output} from './output.js'
 import type {Tone} from './style.js'
 import {oneLine, truncate, widthOf, wrap} from './terminal-text.js'
 
-function paragraph(
+export function printLines(output: Output, lines: readonly Line[]): void {
+  const painted = lines.map((line) =>
+    line
+      .map(({text, tone}) => output.paint(tone, text))
+      .join('')
+      .trimEnd(),
+  )
+  output.print(painted.join('\n'))
+}
+
+export function paragraph(
   label: string,
   text: string,
   {width = Infinity, isBrief}: LineOptions,

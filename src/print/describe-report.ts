@@ -1,7 +1,7 @@
 import type {Subject} from '../diagnose/describe.js'
 import type {Description} from '../diagnose/description.js'
 import type {Orphan, OrphanReport} from '../fleet/orphans/search.js'
-import {ageOf, descriptionLines} from './describe-lines.js'
+import {ageOf, descriptionLines, printLines} from './describe-lines.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Column} from './table.js'
 
@@ -32,14 +32,7 @@ export function printDescription(
       unfold: format === 'wide',
       isBrief: true,
     }
-    const lines = descriptionLines(description, options)
-    const painted = lines.map((line) =>
-      line
-        .map(({text, tone}) => output.paint(tone, text))
-        .join('')
-        .trimEnd(),
-    )
-    output.print(painted.join('\n'))
+    printLines(output, descriptionLines(description, options))
   }
   for (const notice of notices) output.notice(notice, 'warn')
 }

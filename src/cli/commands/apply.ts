@@ -1,4 +1,3 @@
-// biome-ignore-all lint/suspicious/noTemplateCurlyInString: the help shows clusterctl's syntax
 import {Flags, type Interfaces} from '@oclif/core'
 import {asVersion} from '../../apply/input/providers.js'
 import {exitOf} from '../../apply/report.js'
@@ -14,16 +13,13 @@ import {
   durationFlag,
   outputFlag,
 } from '../shared/flags.js'
+import {fileInputOf, inputFlags} from '../shared/input-flags.js'
 
 const repeatable = {multiple: true, multipleNonGreedy: true} as const
 const input = {helpGroup: 'INPUT'}
 const ownership = {helpGroup: 'OWNERSHIP'}
 
 type ApplyFlags = Interfaces.InferredFlags<typeof Apply.flags>
-
-function hasVariables(flags: ApplyFlags): boolean {
-  return flags['var-env'] || flags.var !== undefined || flags['var-file'] !== undefined
-}
 
 function checkUsage(flags: ApplyFlags): void {
   const refuse = (isWrong: unknown, cause: string, next: string): void => {
@@ -43,11 +39,6 @@ function checkUsage(flags: ApplyFlags): void {
   refuse(
     isDry && (flags.watch || flags.wait),
     'A dry run leaves nothing to watch or wait for.',
-    'Leave out one of the two.',
-  )
-  refuse(
-    flags.substitute === false && hasVariables(flags),
-    '--no-substitute leaves no use for variables.',
     'Leave out one of the two.',
   )
   refuse(
@@ -87,14 +78,7 @@ export default class Apply extends CapkCommand {
   ]
 
   static override flags = {
-    filename: Flags.string({
-      char: 'f',
-      summary: 'A YAML or JSON file, a folder, or - for stdin',
-      helpValue: '<path>',
-      ...repeatable,
-      ...input,
-    }),
-    recursive: Flags.boolean({char: 'R', summary: 'Also read the folders within a folder', ...input}),
+    ...inputFlags,
     'from-configmap': Flags.string({
       summary: 'A provider ConfigMap in the namespace',
       helpValue: '<name>',
@@ -105,19 +89,6 @@ export default class Apply extends CapkCommand {
       helpValue: '<name[:version]>',
       ...input,
     }),
-    substitute: Flags.boolean({
-      summary: "Fill in ${VARIABLES}; by default only a provider's are",
-      allowNo: true,
-      ...input,
-    }),
-    var: Flags.string({summary: "A variable's value", helpValue: '<name=value>', ...repeatable, ...input}),
-    'var-file': Flags.string({
-      summary: 'Variables as NAME=VALUE lines or YAML',
-      helpValue: '<file>',
-      ...repeatable,
-      ...input,
-    }),
-    'var-env': Flags.boolean({summary: 'Let the input read environment variables', ...input}),
     image: Flags.string({
       summary: 'Replace a container image',
       helpValue: '<old=new>',
@@ -208,27 +179,15 @@ export default class Apply extends CapkCommand {
 
   private request(flags: ApplyFlags): ApplyRequest {
     const {output, signal} = this
-    const {
-      provider,
-      'from-configmap': name,
-      var: assignments = [],
-      'var-file': files = [],
-      'var-env': usesEnv,
-    } = flags
+    const {provider, 'from-configmap': name} = flags
     const configMap = name !== undefined ? {name} : provider !== undefined ? {provider} : undefined
     return {
       connection: connectionRequest(flags, output),
       configMap,
       input: {
-        paths: flags.filename ?? [],
-        recursive: flags.recursive,
-        substitute: flags.substitute,
+        ...fileInputOf(flags, output),
         providerVersion: asVersion(flags['provider-version']),
-        variables: hasVariables(flags)
-          ? {assignments, files, env: usesEnv ? output.streams.env : undefined}
-          : undefined,
         images: flags.image ?? [],
-        stdin: () => output.streams.stdin,
       },
       policy: {
         fieldManager: flags['field-manager'],

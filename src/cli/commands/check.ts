@@ -1,0 +1,76 @@
+import {Flags, type Interfaces} from '@oclif/core'
+import {BadInput, type ExitCode} from '../../model/failure.js'
+import type {SourceRequest} from '../../services/fleet-source.js'
+import {wordArg} from '../shared/args.js'
+import {CapkCommand} from '../shared/command.js'
+import {
+  connectionFlags,
+  connectionRequest,
+  defaultDuration,
+  durationFlag,
+  fromFlags,
+  outputFlag,
+} from '../shared/flags.js'
+import {inputFlags} from '../shared/input-flags.js'
+
+type CheckFlags = Interfaces.InferredFlags<typeof Check.flags>
+
+export default class Check extends CapkCommand {
+  static override summary = 'Learn what would go wrong, before you apply a cluster or drain a host'
+  static override description =
+    `With -f, lays manifests over the live clusters, and names each mistake that would keep a cluster from coming up, with its file and line. With hosts, says what happens if they are drained or lost together. It writes nothing.
+
+Exits 0 with no finding, 1 with one that needs a person, and 3 where it cannot tell.`
+  static override usage = '(-f FILE... | host/NAME...) [flags]'
+  static override strict = false
+  static override args = {host: wordArg({description: 'An infra host, as host/NAME'})}
+
+  static override examples = [
+    {description: 'Will this cluster come up?', command: '<%= config.bin %> check -f blue.yaml'},
+    {
+      description: 'A template, filled in, with no cluster at hand',
+      command: '<%= config.bin %> check -f cluster-template.yaml --var-file blue.env --offline',
+    },
+  ]
+
+  static override flags = {
+    ...connectionFlags,
+    ...outputFlag,
+    ...fromFlags,
+    ...inputFlags,
+    offline: Flags.boolean({
+      summary: 'With -f, use no cluster, and judge what the files alone show',
+      dependsOn: ['filename'],
+      exclusive: ['from'],
+    }),
+    timeout: durationFlag({
+      summary: 'How long an infra cluster may stay silent before it counts as unknown',
+      positive: true,
+      ...defaultDuration('3s'),
+    }),
+  }
+
+  protected async execute(): Promise<ExitCode> {
+    const {argv, flags} = await this.parse(Check)
+    const words = argv.map(String)
+    if (flags.filename && words.length > 0)
+      throw new BadInput(`With -f, "${words[0]}" has no meaning.`, 'Give each file a -f of its own.')
+    if (flags.filename) return this.checkManifests(flags)
+    if (words.length > 0) return this.checkHosts(words, flags)
+    throw new BadInput('There is nothing to check.', 'Give -f FILE, or host/NAME.')
+  }
+
+  private sourceRequest(flags: CheckFlags): SourceRequest {
+    const {from, at, timeout: timeoutMs} = flags
+    return {connection: connectionRequest(flags, this.output), from, at, timeoutMs}
+  }
+
+  private async checkManifests(flags: CheckFlags): Promise<ExitCode> {
+    this.sourceRequest(flags)
+    throw new BadInput('This build cannot check manifests.')
+  }
+
+  private async checkHosts(_words: readonly string[], _flags: CheckFlags): Promise<ExitCode> {
+    throw new BadInput('This build cannot check hosts.')
+  }
+}
