@@ -40,7 +40,7 @@ export interface Gap extends Unknown {
   readonly resource: Resource
 }
 
-interface Site {
+export interface Site {
   readonly cluster: ClusterRef
   readonly namespace?: string
   /** Why it is not known where to look. */
@@ -138,7 +138,8 @@ export class Graph {
     return cluster?.is === 'present' ? this.one(RELATIONS.clusterInfrastructure, cluster) : cluster
   }
 
-  private siteOf({on}: Relation, from: Found): Site {
+  /** Where a relation looks for its targets. It reads none of them. */
+  siteOf({on}: Relation, from: Found): Site {
     if (!on) return {cluster: from.cluster, namespace: from.key.namespace}
     if (on === 'workload') return {cluster: workloadRef(from.value, clusterNameOf(from.value) ?? '')}
     const machine: KubevirtMachine | undefined = isA(from, KubevirtMachines) ? from.value : undefined

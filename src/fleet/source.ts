@@ -54,6 +54,8 @@ export interface FleetSource {
   resourceOf(group: string, kind: string): Known<Resource>
   /** Where an object of namespace `home` keeps its VMs and Services, unless it says otherwise. */
   infraNamespace(infra: InfraRef, home: ObjectKey): Known<string>
+  /** The same text for all Secrets that lead to one API server. Files do not tell. */
+  serverOf?(infra: InfraRef): Known<string>
   /** What `probe` says of a workload cluster. Nothing, where it is not asked. */
   probe(cluster: WorkloadRef): ProbeVerdict | undefined
   /** What the guest says over SSH. Nothing, where it is not asked. */

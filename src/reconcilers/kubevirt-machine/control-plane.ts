@@ -73,7 +73,7 @@ export function blindSpotOf(peers: readonly Peer[]): [ClusterRole, Unknown] | un
   return facts.find((fact): fact is [ClusterRole, Unknown] => fact[1].is === 'unknown')
 }
 
-function hasJoined({machine, kubevirtMachine, node}: Peer): boolean {
+export function hasJoined({machine, kubevirtMachine, node}: Peer): boolean {
   const providerID = machine.spec.providerID || ifPresent(kubevirtMachine)?.spec?.providerID
   return node.is === 'present' || Boolean(machine.status?.nodeRef || providerID)
 }
@@ -84,15 +84,15 @@ function isEtcdDown(machine: Machine): boolean {
 }
 
 /** A Node says Ready for most of a minute after its VM has gone, so the VMI has a say too. */
-function isHealthy({machine, kubevirtMachine, vm, instance, node}: Peer): boolean {
+function isHealthy(peer: Peer): boolean {
+  return isUpButForNode(peer) && isTrue(ifPresent(peer.node), 'Ready')
+}
+
+/** All that the management and infra clusters know of a machine's health. */
+export function isUpButForNode({machine, kubevirtMachine, vm, instance}: Peer): boolean {
   const running = ifPresent(instance)
   const isUp = running && isTrue(running, 'Ready') && !isDeleting(running) && !isStopRequested(ifPresent(vm))
-  return (
-    !isDeleting(machine) &&
-    (kubevirtMachine.is === 'absent' || isUp === true) &&
-    isTrue(ifPresent(node), 'Ready') &&
-    !isEtcdDown(machine)
-  )
+  return !isDeleting(machine) && (kubevirtMachine.is === 'absent' || isUp === true) && !isEtcdDown(machine)
 }
 
 /** etcd's quorum while a machine is down, and the peers that do not count towards it. */

@@ -40,24 +40,19 @@ function holdsUpDrain({metadata}: Pod, node: Node, now: Date): boolean {
   return !isMirror && !isDaemon && !isAbandoned
 }
 
+/** How a drained VM is taken off its host: its VMI is deleted, or KubeVirt is asked to restart it, or it is left alone. */
+export function wayOut(vm: VirtualMachine): 'delete' | 'restart' | undefined {
+  const strategy = runStrategyOf(vm)
+  if (strategy === 'Always' || strategy === 'Once') return 'delete'
+  return strategy === 'Manual' || strategy === 'RerunOnFailure' ? 'restart' : undefined
+}
+
 /** The write after which KubeVirt makes a new VMI, if the run strategy has one. */
 function restartOf({infra, vm, instance}: Departure, why: string): Action | undefined {
-  switch (runStrategyOf(vm)) {
-    case 'Always':
-    case 'Once':
-      return {
-        verb: 'delete',
-        ...refTo(infra, VirtualMachineInstances, instance),
-        seen: instance,
-        inForeground: true,
-        why,
-      }
-    case 'Manual':
-    case 'RerunOnFailure':
-      return {verb: 'restart', ...refTo(infra, VirtualMachines, vm), seen: vm, why}
-    default:
-      return undefined
-  }
+  const verb = wayOut(vm)
+  if (verb === 'delete')
+    return {verb, ...refTo(infra, VirtualMachineInstances, instance), seen: instance, inForeground: true, why}
+  return verb && {verb, ...refTo(infra, VirtualMachines, vm), seen: vm, why}
 }
 
 /** Cluster API takes `failureReason` as leave to replace the Machine. */

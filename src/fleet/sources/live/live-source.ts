@@ -211,6 +211,13 @@ export class LiveSource implements FleetSource {
     )
   }
 
+  serverOf(infra: InfraRef): Known<string> {
+    return this.ask(`${clusterText(infra)} server`, {role: 'management'}, async () => {
+      const {server, proxyUrl, tlsServerName} = (await this.cache.registry.client(infra)).server.endpoint
+      return present([server, proxyUrl, tlsServerName].join(' '))
+    })
+  }
+
   probe(workload: WorkloadRef): ProbeVerdict | undefined {
     const id = keyText(workload.cluster)
     this.tracker?.onRead(`probe ${id}`)
