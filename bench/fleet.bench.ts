@@ -1,25 +1,30 @@
-// `reconcile` on large fleets, beside a bare client that sends the same requests. MACHINES=500 runs one size alone.
+// `reconcile` on large fleets, beside a bare client that sends the same requests.
+// MACHINES=500 runs one size alone, and WATCH=0 leaves out the minute under `--watch`.
 import {setTimeout as sleep} from 'node:timers/promises'
 import {KubevirtMachines} from '../src/model/capk.js'
 import {VirtualMachineInstances} from '../src/model/kubevirt.js'
 import {startCapk, startFaultProxy} from '../test/support/index.js'
-import {runningInstance} from '../test/support/staging.js'
+import {CAPI, CAPK, runningInstance} from '../test/support/staging.js'
 import {median, memoryOf, peakMemoryOf, percentile, report, timed} from './measure.js'
 import {
   audited,
   bootFleet,
   inParallel,
+  leaveAsUpstream,
   machinesOf,
   PER_CLUSTER,
   replay,
   type Sent,
-  stageFleet,
+  stageClusters,
+  stageMachines,
   startWorld,
+  tenantsOf,
   type World,
 } from './staged-fleet.js'
 import {nextChangeOf} from './watching.js'
 
 const SIZES = (process.env.MACHINES ?? '500,5000').split(',').map(Number)
+const SETTLED_ROUNDS = 3
 const SAMPLES = 500
 const SAMPLE_PAUSE_MS = 20
 const IDLE_MS = 20_000
@@ -49,10 +54,11 @@ async function runOnce(world: World) {
   return {...result, peakMb, figures: `${seconds(ms)}, ${peakMb.toFixed(0)} MB, ${counts}`}
 }
 
-async function bareWrites(size: number, ports: Port[], writes: Sent[]) {
+async function bareWrites(size: number, writes: Sent[]) {
   const twin = await startWorld()
   try {
-    await stageFleet(twin, size, ports)
+    await stageClusters(twin, tenantsOf(size))
+    await stageMachines(twin, machinesOf(size), true)
     return await replay(
       twin,
       writes.filter(({code}) => code! < 300),
@@ -62,14 +68,49 @@ async function bareWrites(size: number, ports: Port[], writes: Sent[]) {
   }
 }
 
-/** The same lists, whole and unparsed. */
-function bareLists(world: World, requests: Sent[]) {
-  const firstPages = requests.filter(({verb, uri}) => verb === 'list' && !uri.includes('continue='))
-  return timed(() =>
-    inParallel(firstPages, ({server, uri}) =>
-      world[server].product.client.server.request({path: uri.replace(/\?.*/, ''), doing: 'list'}),
+/** Each kind that a pass reads, once: whole, unparsed, 16 at once, and over one open connection to each server. */
+function bareLists({management, remote}: World, size: number) {
+  const lists = [
+    ...['kubevirtclusters', 'kubevirtmachines'].map((kind) => ({
+      from: management,
+      path: `/apis/${CAPK}/${kind}`,
+    })),
+    ...['clusters', 'machines'].map((kind) => ({from: management, path: `/apis/${CAPI}/${kind}`})),
+    {from: management, path: '/api/v1/secrets'},
+    ...tenantsOf(size).flatMap((namespace) =>
+      [
+        `/api/v1/namespaces/${namespace}/services`,
+        `/api/v1/namespaces/${namespace}/secrets`,
+        `/apis/kubevirt.io/v1/namespaces/${namespace}/virtualmachines`,
+        `/apis/kubevirt.io/v1/namespaces/${namespace}/virtualmachineinstances`,
+        '/api/v1/nodes',
+      ].map((path) => ({from: remote, path})),
     ),
+  ]
+  return timed(() =>
+    inParallel(lists, ({from, path}) => from.product.client.server.request({path, doing: 'list'})),
   )
+}
+
+/** The median of several, each followed by the bare lists. */
+async function settledPass(what: string, world: World, size: number) {
+  const runs: Awaited<ReturnType<typeof runOnce>>[] = []
+  const listTimes: number[] = []
+  for (let round = 0; round < SETTLED_ROUNDS; round++) {
+    runs.push(await runOnce(world))
+    listTimes.push(await bareLists(world, size))
+  }
+  const written = runs.flatMap(({writes}) => writes)
+  if (written.length > 0) throw new Error(`A settled pass wrote${byKind(written)}.`)
+  const run = runs.find(({ms}) => ms === median(runs.map((each) => each.ms)))!
+  const single = run.requests.filter(({verb, name}) => verb === 'get' && /^m\d/.test(name ?? ''))
+  const listsMs = median(listTimes)
+  report(what, `${run.figures}, ${single.length} of them for one machine`)
+  report(
+    '    beside the bare lists, which it should take at most 1.5× of',
+    `${seconds(listsMs)}: ${times(run.ms / listsMs)}`,
+  )
+  return run
 }
 
 async function underWatch(world: World, size: number, ports: Port[]) {
@@ -123,10 +164,11 @@ async function fleetOf(size: number) {
     Array.from({length: size / PER_CLUSTER}, () => startFaultProxy(world.remote)),
   )
   try {
-    await stageFleet(world, size, ports)
+    await stageClusters(world, tenantsOf(size), ports)
+    await stageMachines(world, machinesOf(size))
     const first = await runOnce(world)
     report(`First reconcile of ${size} machines in ${ports.length} clusters`, first.figures)
-    const bareMs = await bareWrites(size, ports, first.writes)
+    const bareMs = await bareWrites(size, first.writes)
     report(
       '  beside a bare client that sends the same writes',
       `${seconds(bareMs)}: ${times(first.ms / bareMs)}`,
@@ -134,15 +176,12 @@ async function fleetOf(size: number) {
 
     await bootFleet(world, size)
     await runOnce(world)
-    const settled = await runOnce(world)
-    const ofSecrets = settled.requests.filter(({verb, resource}) => verb === 'get' && resource === 'secrets')
-    report('  a settled pass', `${settled.figures}, ${ofSecrets.length} of them single Secrets`)
-    const listsMs = await bareLists(world, settled.requests)
-    report(
-      '  beside the first, and beside the bare lists',
-      `${times(settled.ms / first.ms)}; ${seconds(listsMs)}: ${times(settled.ms / listsMs)}`,
-    )
-    if (size === SIZES.at(-1)) await underWatch(world, size, ports)
+    const settled = await settledPass('  a settled pass', world, size)
+    if (size === SIZES.at(-1)) {
+      await leaveAsUpstream(world, size)
+      await settledPass("  the same on objects as upstream's controller leaves them", world, size)
+      if (process.env.WATCH !== '0') await underWatch(world, size, ports)
+    }
     return {size, firstMs: first.ms, settledMs: settled.ms, peakMb: first.peakMb}
   } finally {
     await Promise.all(ports.map((port) => port.close()))
