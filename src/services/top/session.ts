@@ -3,7 +3,6 @@ import {controllerNotices} from '../../diagnose/controllers.js'
 import {Graph} from '../../fleet/graph.js'
 import {Clusters, Machines, Namespaces} from '../../fleet/kinds.js'
 import type {FleetSource} from '../../fleet/source.js'
-import {LiveCache} from '../../fleet/sources/live/live-cache.js'
 import {LiveSource} from '../../fleet/sources/live/live-source.js'
 import {unlessAborted} from '../../kube/abort.js'
 import {systemClock} from '../../kube/clock.js'
@@ -14,6 +13,7 @@ import type {Resource} from '../../model/resource.js'
 import {parseSelector, type Selector} from '../../model/selector.js'
 import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnection} from '../connection.js'
 import {openDump, probingOf} from '../fleet-source.js'
+import {followingCache} from '../live/follower.js'
 import {FleetStore} from './fleet-store.js'
 import {LiveFleet} from './live-fleet.js'
 import {
@@ -36,11 +36,6 @@ export interface TopRequest extends ConnectionRequest {
   readonly leaseNamespace?: string
 }
 
-/** How often to list what may not be watched, and the longest wait before trying again. */
-const SYNC_PERIOD_MS = 15_000
-/** client-go's 45 seconds would be a long time for a dead connection to look alive on a screen. */
-const LIVENESS = {HTTP2_READ_IDLE_TIMEOUT_SECONDS: '10', HTTP2_PING_TIMEOUT_SECONDS: '5'}
-const FIRST_PAGE_SIZE = 100
 const SETTLING_POLL_MS = 10
 
 /** The rows of one namespace or of all, from clusters or from files. Its clients cannot write. */
@@ -78,13 +73,7 @@ export class TopSession {
       return
     }
     const connection = resolveConnection(request)
-    const cache = new LiveCache(connection.endpoint, {
-      ...connection.options,
-      env: {...LIVENESS, ...request.env},
-      syncPeriodMs: SYNC_PERIOD_MS,
-      firstPageSize: FIRST_PAGE_SIZE,
-      isCompact: true,
-    })
+    const cache = followingCache(request, connection)
     const probing = {...probingOf(request, connection, request.timeoutMs), intervalMs: request.intervalMs}
     const source = new LiveSource(cache, {probing, isSingleLook})
     this.connection = connection
