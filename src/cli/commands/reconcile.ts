@@ -1,12 +1,12 @@
 import {Flags} from '@oclif/core'
 import {BadInput, Exit, type ExitCode} from '../../model/failure.js'
-import {type ListenAddress, parseListenAddress} from '../../model/listen-address.js'
 import {parseShard, type Shard} from '../../model/shard.js'
 import {JsonLog} from '../../print/json-log.js'
 import {Output} from '../../print/output.js'
 import {wordArg} from '../shared/args.js'
 import {CapkCommand} from '../shared/command.js'
 import {
+  addressFlag,
   connectionFlags,
   connectionRequest,
   defaultDuration,
@@ -25,11 +25,6 @@ const rateFlag = Flags.custom<number>({
 })
 
 const shardFlag = Flags.custom<Shard>({parse: async (text) => parseShard(text), helpValue: '<I/N>'})
-
-const addressFlag = Flags.custom<ListenAddress | undefined>({
-  parse: async (text) => parseListenAddress(text),
-  helpValue: '<[host]:port>',
-})
 
 /** Read before the flags are parsed, so that a mistake in them is logged as JSON too. */
 function asksForJsonLog(argv: readonly string[]): boolean {

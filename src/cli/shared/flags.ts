@@ -1,6 +1,7 @@
 import {Flags, type Interfaces} from '@oclif/core'
 import {parseDuration} from '../../model/duration.js'
 import {BadInput} from '../../model/failure.js'
+import {type ListenAddress, parseListenAddress} from '../../model/listen-address.js'
 import {parseSelector} from '../../model/selector.js'
 import {FORMATS, type Output} from '../../print/output.js'
 import type {ConnectionRequest} from '../../services/connection.js'
@@ -22,6 +23,11 @@ export function defaultDuration(text: string): {
 } {
   return {default: async () => parseDuration(text), defaultHelp: async () => text}
 }
+
+export const addressFlag = Flags.custom<ListenAddress | undefined>({
+  parse: async (text) => parseListenAddress(text),
+  helpValue: '<[host]:port>',
+})
 
 const connection = (
   summary: string,
