@@ -576,6 +576,37 @@ export const SECTIONS = {
       {next: 'resume', holdsDeletion},
     ),
   },
+  'Before a host is drained': {
+    QuorumWouldBeLost: blocked(
+      "Without {machines}, Cluster {cluster} would lose etcd's quorum, which takes {needed} of its {members} members",
+      'First mend the members that are unwell, or move or replace those on the host, one by one.',
+    ),
+    OneVMAtATime: blocked(
+      "Cluster {cluster} keeps etcd's quorum, {needed} of its {members} members, only if {machines} go one at a time",
+      'Cordon the host, and move each of those VMs off it once the one before is Ready again. Then drain it.',
+    ),
+    APIWouldStop: blocked(
+      'Without {machines}, the API of Cluster {cluster} would be down',
+      'Migrate the VM, or first add control-plane machines on other hosts, or agree on an outage.',
+    ),
+    PoolWouldEmpty: blocked(
+      '{pool} of Cluster {cluster} would lose all its working machines at once',
+      'Cordon the host, and scale the pool up or move one of its VMs first.',
+    ),
+    NoHostLeft: blocked(
+      'There would be no host for {vms}',
+      'Open or label another host, or replace the VM with one that can run elsewhere.',
+    ),
+    NoMemoryLeft: blocked('There would not be enough memory for {vms}', 'Free some memory, or add a host.'),
+    DrainWouldHang: blocked(
+      'The drain would hang on {vms}',
+      'Remove the cause that the message names, or stop the VM yourself.',
+    ),
+    VMWouldStayDown: blocked(
+      '{vms} would stay down',
+      'Give the VM the run strategy Always, or start it afterwards.',
+    ),
+  },
 } as const
 
 type Sections = typeof SECTIONS

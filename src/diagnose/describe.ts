@@ -19,6 +19,7 @@ import {controllerNotices} from './controllers.js'
 import {type Blocker, type Description, placeOf} from './description.js'
 import {evidenceFor} from './evidence.js'
 import type {Focus} from './focus.js'
+import {quorumNotices} from './hosts/members.js'
 import {TreeDrawing} from './tree.js'
 
 export interface DiagnosisOptions {
@@ -66,8 +67,8 @@ export function prefetch(source: FleetSource, namespace: string | undefined): vo
 }
 
 /** One notice for each kind that could not be read, and one for all that the files lack. */
-function gapNotices(gaps: readonly Gap[], blockers: readonly Blocker[]): string[] {
-  const told = [...new Set(blockers.map(({message}) => message))].join('\n')
+export function gapNotices(gaps: readonly Gap[], messages: readonly string[]): string[] {
+  const told = [...new Set(messages)].join('\n')
   const untold = gaps.filter(({why, message}) => why !== 'not-dumped' && !told.includes(message))
   const byKind = new Map(untold.reverse().map((gap) => [`${gap.role} ${gap.resource.kind}`, gap.message]))
   const lacking = (['management', 'infra', 'workload'] as const).flatMap((role) => {
@@ -121,7 +122,11 @@ export function describe(source: FleetSource, subject: Subject, options: Diagnos
   const notices = [
     ...controllers,
     ...drawing.notices,
-    ...gapNotices([...graph.gaps.values()], blockers),
+    ...quorumNotices(roots, graph),
+    ...gapNotices(
+      [...graph.gaps.values()],
+      blockers.map(({message}) => message),
+    ),
     ...source.notices(),
   ]
   return {time: now, tree, blockers, notices}

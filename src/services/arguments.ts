@@ -1,6 +1,7 @@
 import {segment} from '../kube/paths.js'
 import {CLUSTER_API_GROUP} from '../model/cluster-api.js'
 import {BadInput} from '../model/failure.js'
+import type {ObjectKey} from '../model/object.js'
 import type {Resource} from '../model/resource.js'
 
 export interface NamedType extends Pick<Resource, 'group' | 'versions' | 'kind' | 'plural'> {
@@ -85,4 +86,12 @@ export function parseObjectArguments<Type extends NamedType>(
       'Write every object as TYPE/NAME, or one TYPE and its names.',
     )
   })
+}
+
+/** From `NAME` or `NAMESPACE/NAME`. */
+export function secretKeyOf(text: string, ownNamespace: string): ObjectKey {
+  const slash = text.indexOf('/')
+  const key = {namespace: slash < 0 ? ownNamespace : text.slice(0, slash), name: text.slice(slash + 1)}
+  for (const part of Object.values(key)) segment(part)
+  return key
 }

@@ -3,9 +3,8 @@ import {describe as describeSubject, type Subject} from '../diagnose/describe.js
 import {type Description, exitOf} from '../diagnose/description.js'
 import {findOrphans, type OrphanReport} from '../fleet/orphans/search.js'
 import {unlessAborted} from '../kube/abort.js'
-import {segment} from '../kube/paths.js'
 import {Exit, type ExitCode} from '../model/failure.js'
-import type {ObjectKey} from '../model/object.js'
+import {secretKeyOf} from './arguments.js'
 import {kubectlFlagsOf, resolveConnection} from './connection.js'
 import {openClusters, type SourceRequest, withSource} from './fleet-source.js'
 import {focusOf, isReadByName, type SubjectRequest, subjectOf} from './subject.js'
@@ -25,14 +24,6 @@ export function describe(
     const description = await open.settle(() => describeSubject(open.source, subject, options))
     return {description, subject, exit: exitOf(description.blockers)}
   })
-}
-
-/** From `NAME` or `NAMESPACE/NAME`. */
-function secretKeyOf(text: string, ownNamespace: string): ObjectKey {
-  const slash = text.indexOf('/')
-  const key = {namespace: slash < 0 ? ownNamespace : text.slice(0, slash), name: text.slice(slash + 1)}
-  for (const part of Object.values(key)) segment(part)
-  return key
 }
 
 export async function listOrphans(

@@ -1,4 +1,5 @@
 import {Flags, type Interfaces} from '@oclif/core'
+import {exitOfCheck} from '../../diagnose/check-report.js'
 import {BadInput, type ExitCode} from '../../model/failure.js'
 import type {SourceRequest} from '../../services/fleet-source.js'
 import {wordArg} from '../shared/args.js'
@@ -10,6 +11,8 @@ import {
   durationFlag,
   fromFlags,
   outputFlag,
+  routeFlag,
+  selectionFlags,
 } from '../shared/flags.js'
 import {inputFlags} from '../shared/input-flags.js'
 
@@ -31,17 +34,32 @@ Exits 0 with no finding, 1 with one that needs a person, and 3 where it cannot t
       description: 'A template, filled in, with no cluster at hand',
       command: '<%= config.bin %> check -f cluster-template.yaml --var-file blue.env --offline',
     },
+    {
+      description: 'May these two hosts be drained together?',
+      command: '<%= config.bin %> check host/host-1 host/host-2',
+    },
   ]
 
   static override flags = {
     ...connectionFlags,
     ...outputFlag,
+    ...routeFlag,
+    'all-namespaces': {
+      ...selectionFlags['all-namespaces'],
+      summary: 'With hosts, read every namespace, which is the default wherever you may',
+    },
     ...fromFlags,
     ...inputFlags,
     offline: Flags.boolean({
       summary: 'With -f, use no cluster, and judge what the files alone show',
       dependsOn: ['filename'],
       exclusive: ['from'],
+    }),
+    'infra-secret': Flags.string({
+      summary:
+        'With hosts, the kubeconfig Secret of their infra cluster, or "none" for the management cluster',
+      helpValue: '<[namespace/]name>',
+      exclusive: ['filename'],
     }),
     timeout: durationFlag({
       summary: 'How long an infra cluster may stay silent before it counts as unknown',
@@ -70,7 +88,16 @@ Exits 0 with no finding, 1 with one that needs a person, and 3 where it cannot t
     throw new BadInput('This build cannot check manifests.')
   }
 
-  private async checkHosts(_words: readonly string[], _flags: CheckFlags): Promise<ExitCode> {
-    throw new BadInput('This build cannot check hosts.')
+  private async checkHosts(words: readonly string[], flags: CheckFlags): Promise<ExitCode> {
+    const [{checkNamedHosts}, {printHostReport}] = await Promise.all([
+      import('../../services/check/hosts.js'),
+      import('../../print/host-report.js'),
+    ])
+    const request = {...this.sourceRequest(flags), words, infraSecret: flags['infra-secret']}
+    this.output.progress(`Reading ${flags.from ? 'the files' : 'the management and infra clusters'}`)
+    const report = await checkNamedHosts(request, this.signal)
+    this.output.progress()
+    printHostReport(this.output, report, flags.output)
+    return exitOfCheck(report)
   }
 }

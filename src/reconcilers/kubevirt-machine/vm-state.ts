@@ -49,7 +49,7 @@ export function hasTwoRunStrategies({spec}: VirtualMachine): boolean {
   return spec.running !== undefined && spec.runStrategy !== undefined
 }
 
-function hasEnded({status}: VirtualMachineInstance): boolean {
+export function hasEnded({status}: VirtualMachineInstance): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed'
 }
 

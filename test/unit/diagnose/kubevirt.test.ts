@@ -226,8 +226,16 @@ test.each<[string, () => TestFleet, RegExp]>([
     () =>
       evacuating(1)
         .patch(VMI, {spec: {evictionStrategy: 'External'}})
-        .patch(VM, {spec: {runStrategy: 'Once'}}),
+        .patch(VM, {spec: {runStrategy: 'Halted'}}),
     /^blocked VMWouldNotRestart/,
+  ],
+  [
+    'one under Once, which gets a new VMI when its own is deleted',
+    () =>
+      evacuating(1)
+        .patch(VMI, {spec: {evictionStrategy: 'External'}})
+        .patch(VM, {spec: {runStrategy: 'Once'}}),
+    /^waiting Draining/,
   ],
   [
     'one that would cost etcd its quorum',

@@ -1,17 +1,18 @@
 // A VM leaves its host by migration, or else by a drain and a restart.
-import {type Found, type Graph, ifFound, isA} from '../../../fleet/graph.js'
+import {ifFound, isA} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {isMoving, RELATIONS} from '../../../fleet/relations.js'
-import {isControlPlaneMachine, type Machine} from '../../../model/cluster-api.js'
+import {isControlPlaneMachine} from '../../../model/cluster-api.js'
 import {conditionOf, isTrue} from '../../../model/conditions.js'
 import {runStrategyOf} from '../../../model/kubevirt.js'
 import {isDeleting} from '../../../model/object.js'
-import {amiss} from '../../../model/polarity.js'
-import {type Member, quorumWithout} from '../../../model/quorum.js'
+import {quorumWithout} from '../../../model/quorum.js'
 import {earliest, epochOf, latest, timeOf} from '../../../model/time.js'
+import {wayOut} from '../../../reconcilers/kubevirt-machine/drain.js'
 import {DRAIN_MS, deadlineFor, isEvicted} from '../../../reconcilers/kubevirt-machine/eviction-marks.js'
 import {analyzer, finding} from '../../analyzer.js'
 import {latestWarning, timeOfEvent} from '../../events.js'
+import {controlPlaneOf, membersAmong} from '../../hosts/members.js'
 import {whatHoldsDrain} from '../nodes/drain.js'
 
 const endOf = ({status, metadata}: kinds.Migration): string | undefined =>
@@ -48,16 +49,6 @@ export const migration = analyzer(kinds.Instances, (instance, graph) => {
   return finding('Migrating', instance, {host, since: requested ?? begun ?? earliest(...open.map(endOf))})
 })
 
-function etcdMembers(machine: Found<Machine>, graph: Graph): Member[] {
-  return graph
-    .found(RELATIONS.machines, ifFound(graph.one(RELATIONS.cluster, machine)))
-    .filter(({value}) => isControlPlaneMachine(value) && value.status?.nodeRef)
-    .map(({key, value}) => ({
-      name: key.name,
-      isHealthy: !isDeleting(value) && !amiss(value, 'Ready', 'NodeHealthy'),
-    }))
-}
-
 export const eviction = analyzer(kinds.Machines, (machine, graph) => {
   const provider = graph.one(RELATIONS.infrastructure, machine)
   if (!isA(provider, kinds.KubevirtMachines) || isDeleting(machine.value)) return undefined
@@ -74,10 +65,12 @@ export const eviction = analyzer(kinds.Machines, (machine, graph) => {
   const why = `its VM must leave host ${host}`
   const strategy = runStrategyOf(vm.value)
   const quorum = isControlPlaneMachine(machine.value)
-    ? quorumWithout(etcdMembers(machine, graph), [machine.key.name])
+    ? quorumWithout(membersAmong(controlPlaneOf(ifFound(graph.one(RELATIONS.cluster, machine)), graph)), [
+        machine.key.name,
+      ])
     : undefined
   return [
-    /^(Once|Halted)$/.test(strategy) && finding('VMWouldNotRestart', vm, {host, strategy, since}),
+    !wayOut(vm.value) && finding('VMWouldNotRestart', vm, {host, strategy, since}),
     quorum?.is === 'lost' &&
       finding('QuorumAtRisk', vm, {host, left: `${quorum.left}`, needed: `${quorum.needed}`, since}),
     node?.is === 'present' && whatHoldsDrain(node, undefined, graph, since),
