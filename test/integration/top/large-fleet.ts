@@ -2,6 +2,7 @@
 import {randomUUID} from 'node:crypto'
 import {setTimeout as sleep} from 'node:timers/promises'
 import {Machines} from '../../../src/model/cluster-api.js'
+import {keyText} from '../../../src/model/object.js'
 import {namespace} from '../../../src/sandbox/apply.js'
 import {kubeconfigText} from '../../../src/sandbox/kubeconfig.js'
 import type {TestClusters} from '../../support/index.js'
@@ -55,6 +56,21 @@ function conditions(seconds, holding: string[], failing: string[] = []) {
 const ownedBy = ({apiVersion, kind, metadata: {name, uid}}) => [
   {apiVersion, kind, name, uid, controller: true},
 ]
+
+/** A machine that has waited since its birth for a host with room, and so has no Node. */
+function unschedulable([machine, provider, vm, instance]) {
+  const {creationTimestamp: lastTransitionTime} = machine.metadata
+  const message = '0/97 nodes are available: 97 Insufficient memory.'
+  const unmet = (reason, ...types) =>
+    types.map((type) => ({type, status: 'False', reason, message, lastTransitionTime}))
+  for (const {spec} of [machine, provider]) spec.providerID = undefined
+  machine.status = {phase: 'Provisioning', conditions: unmet('NotReady', 'Ready', 'InfrastructureReady')}
+  provider.status = {ready: false, conditions: unmet('Unschedulable', 'Ready', 'VMProvisioned')}
+  const conditions = unmet('Unschedulable', 'Ready', 'PodScheduled')
+  vm.status = {printableStatus: 'ErrorUnschedulable', conditions}
+  instance.status = {phase: 'Scheduling', conditions}
+  return [machine, provider, vm, instance]
+}
 
 function machineObjects(cluster, number, set) {
   const key = machineKey(cluster, number)
@@ -163,7 +179,8 @@ function machineObjects(cluster, number, set) {
   return [machine, provider, vm, instance, node]
 }
 
-function clusterObjects(cluster, machines, kubeconfig) {
+/** `stuck` is the name of a machine that cannot be scheduled. */
+export function clusterObjects(cluster, machines, kubeconfig, stuck?: string): any[] {
   const key = clusterKey(cluster)
   const whole = stored(
     `${CORE}/v1beta2`,
@@ -197,13 +214,14 @@ function clusterObjects(cluster, machines, kubeconfig) {
     metadata: {...key, name: `${key.name}-kubeconfig`, uid: randomUUID()},
   }
   const members = Array.from({length: machines}, (_, number) => machineObjects(cluster, number, deployment))
-  return [whole, provider, deployment, secret, ...members.flat()]
+  const settled = (objects) => (objects[0].metadata.name === stuck ? unschedulable(objects) : objects)
+  return [whole, provider, deployment, secret, ...members.flatMap(settled)]
 }
 
-function etcdKey({apiVersion, kind, metadata}) {
-  if (kind === 'Node') return `/management/minions/${metadata.name}`
+function etcdKey(server: string, {apiVersion, kind, metadata}) {
+  if (kind === 'Node') return `/${server}/minions/${metadata.name}`
   const group = apiVersion.includes('/') ? `${apiVersion.split('/')[0]}/` : ''
-  return `/management/${group}${kind.toLowerCase()}s/${metadata.namespace}/${metadata.name}`
+  return `/${server}/${group}${kind.toLowerCase()}s/${metadata.namespace}/${metadata.name}`
 }
 
 async function transact({servers}: TestClusters<'management'>, success: object[]) {
@@ -220,27 +238,35 @@ export function keepNodesOfFirstCluster(world: TestClusters<'management'>) {
   return transact(world, [{requestDeleteRange: {key, rangeEnd}}])
 }
 
-/**
- * Writes straight into the server's etcd, which takes seconds where its API would take minutes. That
- * one server is also the infra cluster and every workload cluster. Gives a Machine's size in bytes.
- */
+/** Writes straight into a server's etcd, which takes seconds where its API would take minutes. */
+export async function seed(world: TestClusters<'management'>, server: string, objects: any[]) {
+  const encoded = (text: string) => Buffer.from(text).toString('base64')
+  const puts = objects.map((object) => ({
+    requestPut: {key: encoded(etcdKey(server, object)), value: encoded(JSON.stringify(object))},
+  }))
+  while (puts.length > 0) await transact(world, puts.splice(0, OPERATIONS_A_TRANSACTION))
+}
+
+/** The machine that a server lists last. */
+export function lastMachineKey(clusters: number, machinesEach: number) {
+  const keys = Array.from({length: clusters}, (_, cluster) => machineKey(cluster, machinesEach - 1))
+  return keys.reduce((a, b) => (keyText(a) > keyText(b) ? a : b))
+}
+
+/** That one server is also the infra cluster and every workload cluster. Gives a Machine's size in bytes. */
 export async function seedFleet(
   world: TestClusters<'management'>,
   clusters: number,
   machinesEach: number,
-  without: string[] = [],
+  stuck?: string,
 ) {
   const {management} = world
   const kubeconfig = kubeconfigText(management.admin.access)
   await management.apply(
     Array.from({length: Math.min(NAMESPACES, clusters)}, (_, at) => namespace(`team-${at}`)),
   )
-  for (let cluster = 0; cluster < clusters; cluster++) {
-    const puts = clusterObjects(cluster, machinesEach, kubeconfig)
-      .filter(({kind}) => !without.includes(kind))
-      .map((object) => ({requestPut: {key: btoa(etcdKey(object)), value: btoa(JSON.stringify(object))}}))
-    while (puts.length > 0) await transact(world, puts.splice(0, OPERATIONS_A_TRANSACTION))
-  }
+  for (let cluster = 0; cluster < clusters; cluster++)
+    await seed(world, 'management', clusterObjects(cluster, machinesEach, kubeconfig, stuck))
   return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
 }
 
