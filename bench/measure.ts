@@ -60,3 +60,13 @@ export async function costOf(clusters: TestCluster[], commands: (() => Running)[
   const requests = await Promise.all(marks.map(({cluster, mark}) => cluster.product.requests(mark)))
   return `${peakMb.toFixed(0)} MB, ${requests.flat().length} requests`
 }
+
+interface Cost {
+  readonly ms: number
+  readonly megabytes: number
+}
+
+export function growth(small: Cost, large: Cost): string {
+  const times = (what: keyof Cost) => `${(large[what] / small[what]).toFixed(1)}×`
+  return `${times('ms')} the time, ${times('megabytes')} the memory`
+}

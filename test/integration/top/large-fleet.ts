@@ -1,5 +1,7 @@
 // Thousands of settled machines, with the fields and bookkeeping that their controllers leave on them.
 import {randomUUID} from 'node:crypto'
+import {connect} from 'node:http2'
+import {finished} from 'node:stream/promises'
 import {setTimeout as sleep} from 'node:timers/promises'
 import {Machines} from '../../../src/model/cluster-api.js'
 import {keyText} from '../../../src/model/object.js'
@@ -32,7 +34,7 @@ function fieldsOf(value) {
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [`f:${name}`, fieldsOf(inner)]))
 }
 
-function stored(apiVersion, kind, metadata, {spec, status}: any, seconds) {
+export function stored(apiVersion, kind, metadata, {spec, status}: any, seconds) {
   const entry = (fields, subresource?) => ({
     ...{manager: 'manager', operation: 'Update', apiVersion, time: timeAt(seconds), subresource},
     ...{fieldsType: 'FieldsV1', fieldsV1: fieldsOf(fields)},
@@ -42,7 +44,7 @@ function stored(apiVersion, kind, metadata, {spec, status}: any, seconds) {
   return {apiVersion, kind, metadata: {...metadata, ...born}, spec, status}
 }
 
-function conditions(seconds, holding: string[], failing: string[] = []) {
+export function conditions(seconds, holding: string[], failing: string[] = []) {
   return [...holding, ...failing].map((type, at) => ({
     type,
     status: holding.includes(type) ? 'True' : 'False',
@@ -53,7 +55,7 @@ function conditions(seconds, holding: string[], failing: string[] = []) {
   }))
 }
 
-const ownedBy = ({apiVersion, kind, metadata: {name, uid}}) => [
+export const ownedBy = ({apiVersion, kind, metadata: {name, uid}}) => [
   {apiVersion, kind, name, uid, controller: true},
 ]
 
@@ -224,27 +226,48 @@ function etcdKey(server: string, {apiVersion, kind, metadata}) {
   return `/${server}/${group}${kind.toLowerCase()}s/${metadata.namespace}/${metadata.name}`
 }
 
-async function transact({servers}: TestClusters<'management'>, success: object[]) {
-  const reply = await fetch(`${servers.etcd.url}/v3/kv/txn`, {
-    method: 'POST',
-    body: JSON.stringify({success}),
-  })
-  const text = await reply.text()
-  if (!reply.ok) throw new Error(`etcd refused a write: ${text}`)
+/** A field of a protobuf message that holds bytes, or another message. */
+function field(number: number, ...parts: (Buffer | string)[]): Buffer {
+  const content = Buffer.concat(parts.map((part) => Buffer.from(part)))
+  const head = [(number << 3) | 2]
+  let left = content.length
+  for (; left > 127; left >>= 7) head.push((left & 127) | 128)
+  return Buffer.concat([Buffer.from([...head, left]), content])
+}
+
+/** The operations of etcd's `Txn`. Its JSON gateway would take most of a benchmark's time. */
+const put = (key: string, value: string) => field(2, field(1, key), field(2, value))
+const deleteRange = (from: string, to: string) => field(3, field(1, from), field(2, to))
+
+async function transact({servers}: TestClusters<'management'>, operations: Buffer[]) {
+  const session = connect(servers.etcd.url)
+  try {
+    while (operations.length > 0) {
+      const message = Buffer.concat(operations.splice(0, OPERATIONS_A_TRANSACTION).map((one) => field(2, one)))
+      const length = Buffer.alloc(5)
+      length.writeUInt32BE(message.length, 1)
+      const headers = {':method': 'POST', ':path': '/etcdserverpb.KV/Txn', 'content-type': 'application/grpc'}
+      const call = session.request(headers).end(Buffer.concat([length, message]))
+      let outcome = {}
+      for (const event of ['response', 'trailers']) call.on(event, (said) => (outcome = said))
+      await finished(call.resume())
+      if (outcome['grpc-status'] !== '0') throw new Error(`etcd refused a write: ${outcome['grpc-message']}`)
+    }
+  } finally {
+    session.close()
+  }
 }
 
 export function keepNodesOfFirstCluster(world: TestClusters<'management'>) {
-  const [key, rangeEnd] = [clusterKey(1).name, 'd'].map((name) => btoa(`/management/minions/${name}`))
-  return transact(world, [{requestDeleteRange: {key, rangeEnd}}])
+  return transact(world, [deleteRange(`/management/minions/${clusterKey(1).name}`, '/management/minions/d')])
 }
 
 /** Writes straight into a server's etcd, which takes seconds where its API would take minutes. */
-export async function seed(world: TestClusters<'management'>, server: string, objects: any[]) {
-  const encoded = (text: string) => Buffer.from(text).toString('base64')
-  const puts = objects.map((object) => ({
-    requestPut: {key: encoded(etcdKey(server, object)), value: encoded(JSON.stringify(object))},
-  }))
-  while (puts.length > 0) await transact(world, puts.splice(0, OPERATIONS_A_TRANSACTION))
+export function seed(world: TestClusters<'management'>, server: string, objects: any[]) {
+  return transact(
+    world,
+    objects.map((object) => put(etcdKey(server, object), JSON.stringify(object))),
+  )
 }
 
 /** The machine that a server lists last. */
@@ -258,14 +281,14 @@ export async function seedFleet(
   world: TestClusters<'management'>,
   clusters: number,
   machinesEach: number,
-  stuck?: string,
+  {stuck, from = 0}: {stuck?: string; from?: number} = {},
 ) {
   const {management} = world
   const kubeconfig = kubeconfigText(management.admin.access)
   await management.apply(
     Array.from({length: Math.min(NAMESPACES, clusters)}, (_, at) => namespace(`team-${at}`)),
   )
-  for (let cluster = 0; cluster < clusters; cluster++)
+  for (let cluster = from; cluster < clusters; cluster++)
     await seed(world, 'management', clusterObjects(cluster, machinesEach, kubeconfig, stuck))
   return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
 }
