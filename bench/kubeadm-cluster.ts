@@ -36,8 +36,12 @@ export function kubeadmCluster(number: number, {machines, stuck, infraSecret}: D
     name,
   })
 
-  const machineTemplate = member(`${CAPK}/v1alpha1`, 'KubevirtMachineTemplate', cluster, {template: {spec: {}}})
-  const configTemplate = member(`${KUBEADM}/v1beta2`, 'KubeadmConfigTemplate', cluster, {template: {spec: JOIN}})
+  const machineTemplate = member(`${CAPK}/v1alpha1`, 'KubevirtMachineTemplate', cluster, {
+    template: {spec: {}},
+  })
+  const configTemplate = member(`${KUBEADM}/v1beta2`, 'KubeadmConfigTemplate', cluster, {
+    template: {spec: JOIN},
+  })
   const bootstrap = {configRef: referenceTo(configTemplate)}
   deployment.spec.template = {spec: {clusterName, bootstrap, infrastructureRef: referenceTo(machineTemplate)}}
   const set = member(`${CORE}/v1beta2`, 'MachineSet', deployment, deployment.spec, {replicas: machines})

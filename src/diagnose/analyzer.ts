@@ -34,7 +34,7 @@ export interface Finding extends Omit<Details, 'words'> {
   readonly quotes?: readonly LogLine[]
 }
 
-type Findings = Finding | undefined | false | readonly (Finding | undefined | false)[]
+export type Findings = Finding | undefined | false | readonly (Finding | undefined | false)[]
 
 /** A pure function from one object to what is wrong with it. What it asks the graph for is what gets read. */
 export interface Analyzer {

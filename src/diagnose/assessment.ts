@@ -34,12 +34,18 @@ export interface AssessmentContext extends Context {
   recall?(machine: Found<Machine>): Assessment
 }
 
-export function flatten(assessments: readonly Assessment[]): Assessment[] {
-  return assessments.flatMap((one) => [one, ...flatten(one.members)])
+export function flatten(assessments: readonly Assessment[], into: Assessment[] = []): Assessment[] {
+  for (const one of assessments) {
+    into.push(one)
+    flatten(one.members, into)
+  }
+  return into
 }
 
 export function verdictsIn(assessments: readonly Assessment[]): Verdict[] {
-  return flatten(assessments).flatMap(({verdict}) => verdict ?? [])
+  return flatten(assessments)
+    .map(({verdict}) => verdict)
+    .filter((verdict) => verdict !== undefined)
 }
 
 function assess(

@@ -9,7 +9,7 @@ import {isDeleting, type ObjectKey} from '../model/object.js'
 import {cannotSee} from '../model/plan.js'
 import {amiss} from '../model/polarity.js'
 import {epochOf, type Instant} from '../model/time.js'
-import {type Finding, finding} from './analyzer.js'
+import {type Finding, type Findings, finding} from './analyzer.js'
 import {heldByFinalizers} from './analyzers/cluster-api/deletion.js'
 import {ANALYZERS} from './analyzers/index.js'
 import {CATALOGUE, type Reason, rankOf} from './catalogue.js'
@@ -45,16 +45,21 @@ function blindness({vertex, relation}: Branch): Finding | undefined {
   return finding(known, vertex, {problem: vertex.message})
 }
 
-function findingsOn(branch: Branch, {graph, now}: Context): Finding[] {
+/** Adds to `findings`. A fleet has very many parts, and nearly all have none. */
+function findOn(branch: Branch, {graph, now}: Context, findings: Finding[]): void {
   const {vertex, relation} = branch
-  if (vertex.is !== 'present') return [blindness(branch) ?? []].flat()
-  const found = ANALYZERS.filter(
-    ({of}) => of.includes(vertex.resource) || (relation && of.includes(relation)),
-  )
-  const all = found.flatMap((analyzer) => analyzer.analyze(vertex, graph, now))
+  const add = (found: Findings): void => {
+    if (Array.isArray(found)) found.forEach(add)
+    else if (found) findings.push(found as Finding)
+  }
+  if (vertex.is !== 'present') {
+    add(blindness(branch))
+    return
+  }
+  for (const {of, analyze} of ANALYZERS)
+    if (of.includes(vertex.resource) || (relation && of.includes(relation))) add(analyze(vertex, graph, now))
   // What is only evidence holds up nobody by its deletion.
-  if (relation?.role !== 'evidence') all.push(heldByFinalizers(vertex))
-  return all.filter((one) => !!one)
+  if (relation?.role !== 'evidence') add(heldByFinalizers(vertex))
 }
 
 function graded(found: Finding, {now, stuckAfterMs}: Context): Verdict {
@@ -130,9 +135,9 @@ export function judge(
     const isChronic = one.reason === 'NotHealthy' && now.getTime() - epochOf(one.since) > LONGEST_EXCUSE_MS
     return !isChronic || excuses.some(({severity, reason}) => severity === 'blocked' || reason === 'Paused')
   }
-  const findings = parts
-    .flatMap((part) => findingsOn(part, context))
-    .filter((one) => (!isGoing || CATALOGUE[one.reason].holdsDeletion) && !isExcused(one))
+  const all: Finding[] = []
+  for (const part of parts) findOn(part, context, all)
+  const findings = all.filter((one) => (!isGoing || CATALOGUE[one.reason].holdsDeletion) && !isExcused(one))
   // Parts come after their holders, so of equals the last is the deepest.
   const first = findings.reduce<Finding | undefined>(
     (best, one) => (!best || rankOf(one.reason) <= rankOf(best.reason) ? one : best),

@@ -149,14 +149,15 @@ export class TreeDrawing {
   }
 
   private part({vertex, parts}: Branch, verdict: Verdict | undefined, isAccountedFor: boolean): TreeNode {
-    const children = parts.flatMap((part) => {
+    const children: TreeNode[] = []
+    for (const part of parts) {
       // A migration leaves its finished pod behind.
-      if (isA(part.vertex, kinds.Pods) && part.vertex.value.status?.phase === 'Succeeded') return []
+      if (isA(part.vertex, kinds.Pods) && part.vertex.value.status?.phase === 'Succeeded') continue
       const isEvidence = part.relation?.role === 'evidence'
       const node = this.part(part, verdict, isAccountedFor)
       const isTelling = (node.health !== 'ready' && node.health !== 'unknown') || node.children.length > 0
-      return isEvidence && !isTelling ? [] : node
-    })
+      if (!isEvidence || isTelling) children.push(node)
+    }
     const place = placeOf(vertex)
     if (vertex.is === 'unknown') {
       if (vertex.why === 'not-served' && !isAccountedFor)
@@ -167,16 +168,15 @@ export class TreeDrawing {
     const complaint = complaintOf(vertex)
     if (complaint && !isAccountedFor)
       this.notices.push(`${objectText(vertex)} reports ${complaint}`.replace(/\.?$/, '.'))
-    const [failing] = conditionsIn('failing', vertex.value)
+    const [failing] = complaint ? conditionsIn('failing', vertex.value) : []
     const summary = summaryOf(vertex) || words(failing && conditionText(failing))
-    return {
-      ...place,
+    return Object.assign(place, {
       health: verdict && isAt(verdict, vertex) ? verdict.severity : complaint ? 'waiting' : 'ready',
       summary:
         isDeleting(vertex.value) && !/Deleting|Terminating/.test(summary)
           ? words('being deleted', summary)
           : summary,
       children,
-    }
+    } as const)
   }
 }

@@ -98,11 +98,15 @@ export class Graph {
     const site = this.siteOf(relation, from)
     if (to && where)
       return this.list(site.cluster, to, {namespace: site.namespace, labels, where: where(from.value)})
-    return relation.names?.(from.value).flatMap((target) => {
+    if (!relation.names) return undefined
+    const vertices: Vertex<To>[] = []
+    for (const target of relation.names(from.value)) {
       const reference = typeof target === 'string' ? {name: target} : target
-      const vertex = reference?.name ? this.referred(site, to, reference, reference.name) : undefined
-      return !vertex || (relation.isOptional && absentIfNotServed(vertex).is === 'absent') ? [] : vertex
-    })
+      if (!reference?.name) continue
+      const vertex = this.referred(site, to, reference, reference.name)
+      if (!relation.isOptional || absentIfNotServed(vertex).is !== 'absent') vertices.push(vertex)
+    }
+    return vertices
   }
 
   one<From extends KubeObject, To extends KubeObject>(
@@ -162,7 +166,7 @@ export class Graph {
     {apiGroup, apiVersion = '', kind = '', namespace}: ContractReference,
     name: string,
   ): Vertex<T> {
-    const group = apiGroup ?? groupOf(apiVersion)
+    const group = fixed?.group ?? apiGroup ?? groupOf(apiVersion)
     const served = (fixed ? present(fixed) : this.resourceOf(group, kind)) as Known<Resource<T>>
     const resource = served.is === 'present' ? served.value : defineResource<T>(group, [''], kind)
     const key = {namespace: resource.namespaced ? namespace || site.namespace : undefined, name}

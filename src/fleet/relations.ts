@@ -254,8 +254,9 @@ export const RELATIONS = {
 const outgoing = new Map<Resource, readonly Relation[]>()
 
 export function relationsFrom(resource: Resource): readonly Relation[] {
-  const all: readonly Relation[] = Object.values(RELATIONS)
-  const found = outgoing.get(resource) ?? all.filter(({from}) => from.includes(resource))
+  const known = outgoing.get(resource)
+  if (known) return known
+  const found = Object.values<Relation>(RELATIONS).filter(({from}) => from.includes(resource))
   outgoing.set(resource, found)
   return found
 }

@@ -20,7 +20,9 @@ const VARIABLE_LISTS = ['variables', 'overrides']
 
 function mapFields(record: object, convert: (value: unknown, name: string) => unknown): object {
   let changed: Record<string, unknown> | undefined
-  for (const [name, value] of Object.entries(record)) {
+  // Every object that is read passes here, and `Object.entries` would cost several times as much.
+  for (const name in record) {
+    const value = (record as Record<string, unknown>)[name]
     const converted = convert(value, name)
     if (converted === value) continue
     changed ??= {...record}

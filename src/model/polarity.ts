@@ -70,14 +70,19 @@ export function isBenign({type, status}: Condition, object: KubeObject): boolean
   return isEmpty || !HYPERSHIFT_HEALTH.test(type)
 }
 
-const PLACES = [['v1beta2'], [], ['deprecated', 'v1beta1']] as const
+interface Reported {
+  readonly conditions?: unknown
+  readonly v1beta2?: Reported
+  readonly deprecated?: {readonly v1beta1?: Reported}
+}
+
+const conditionsAt = (place?: Reported): readonly Condition[] =>
+  Array.isArray(place?.conditions) ? place.conditions : []
 
 /** An object's conditions from wherever either version of Cluster API keeps them, the standard ones first. */
 export function allConditions(object: KubeObject | undefined): Condition[] {
-  return PLACES.flatMap((place) => {
-    const conditions = fieldAt(object, 'status', ...place, 'conditions')
-    return Array.isArray(conditions) ? conditions : []
-  })
+  const status = (object as {readonly status?: Reported} | undefined)?.status
+  return conditionsAt(status?.v1beta2).concat(conditionsAt(status), conditionsAt(status?.deprecated?.v1beta1))
 }
 
 /** The first of these types that is not as it should be. */

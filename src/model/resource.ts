@@ -31,6 +31,8 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
 
 /** Drops the bookkeeping that often outweighs the rest of an object. */
 export function slim<T extends KubeObject>(wire: AnyObject): T {
+  if (!('managedFields' in wire.metadata) && wire.metadata.annotations?.[LAST_APPLIED] === undefined)
+    return wire as KubeObject as T
   const {managedFields: _, ...metadata} = wire.metadata
   if (metadata.annotations?.[LAST_APPLIED] !== undefined) {
     const {[LAST_APPLIED]: _copy, ...annotations} = metadata.annotations

@@ -95,7 +95,10 @@ export function maskMessage(text: string, mask: Mask): string {
   return maskWords(text.slice(0, start), mask) + mask(text.slice(start))
 }
 
+/** Most reasons and messages. Every secret above needs a sign or a space before it, or is longer. */
+const AT_MOST_A_WORD = /^[A-Za-z]{0,31}$/
+
 /** Free text from a cluster, fit to be shown. Mask it before cutting it, or a cut secret goes unrecognised. */
 export function maskText(text: string): string {
-  return maskMessage(text, hide)
+  return AT_MOST_A_WORD.test(text) ? text : maskMessage(text, hide)
 }

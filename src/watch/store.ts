@@ -33,8 +33,11 @@ export class Store<T extends KubeObject> {
       for (const [id, object] of this.objects) file(filing, index.valuesOf(object), id)
       this.indexes.set(index, filing)
     }
-    const ids = new Set([values].flat().flatMap((value) => [...(filing.get(value) ?? [])]))
-    return [...ids].flatMap((id) => this.objects.get(id) ?? [])
+    const ids =
+      typeof values === 'string'
+        ? (filing.get(values) ?? [])
+        : new Set(values.flatMap((value) => [...(filing.get(value) ?? [])]))
+    return [...ids].map((id) => this.objects.get(id)).filter((object) => object !== undefined)
   }
 
   /** Stores or, given nothing, removes an object. The same name with a new UID is a deletion and a creation. */

@@ -243,7 +243,9 @@ async function transact({servers}: TestClusters<'management'>, operations: Buffe
   const session = connect(servers.etcd.url)
   try {
     while (operations.length > 0) {
-      const message = Buffer.concat(operations.splice(0, OPERATIONS_A_TRANSACTION).map((one) => field(2, one)))
+      const message = Buffer.concat(
+        operations.splice(0, OPERATIONS_A_TRANSACTION).map((one) => field(2, one)),
+      )
       const length = Buffer.alloc(5)
       length.writeUInt32BE(message.length, 1)
       const headers = {':method': 'POST', ':path': '/etcdserverpb.KV/Txn', 'content-type': 'application/grpc'}

@@ -16,7 +16,7 @@ export function kindOf(object: Dumped): string {
 
 export function byKind(files: readonly DumpFile[]): Map<string, Dumped[]> {
   const kinds = new Map<string, Dumped[]>()
-  for (const object of files.flatMap(({objects}) => objects)) append(kinds, kindOf(object), object)
+  for (const {objects} of files) for (const object of objects) append(kinds, kindOf(object), object)
   return kinds
 }
 
@@ -62,7 +62,7 @@ export interface Holding {
 /** The files that came from one cluster. */
 export class ClusterFiles {
   readonly kinds: ReadonlyMap<string, readonly Dumped[]>
-  private readonly holdings = new Map<string, Holding>()
+  private readonly holdings = new Map<Resource, Holding>()
   private readonly namespaces = new Set<string | undefined>()
 
   constructor(
@@ -76,9 +76,8 @@ export class ClusterFiles {
   }
 
   holding(resource: Resource): Holding {
-    const id = groupKind(resource)
-    const holding = this.holdings.get(id) ?? this.open(resource)
-    this.holdings.set(id, holding)
+    const holding = this.holdings.get(resource) ?? this.open(resource)
+    this.holdings.set(resource, holding)
     return holding
   }
 

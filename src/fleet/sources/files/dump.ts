@@ -49,10 +49,10 @@ const isIndex = (bytes: Buffer): boolean => INDEX_START.test(bytes.toString('lat
 /** Leaves out at once the bulk that no diagnosis reads. */
 function lightened(object: Dumped): Dumped {
   const {apiVersion, kind, metadata: whole} = object
+  if (!whole.managedFields && kind !== 'ConfigMap' && kind !== 'CustomResourceDefinition') return object
   const {managedFields: _, ...metadata} = whole
   if (kind === 'ConfigMap') return {apiVersion, kind, metadata}
-  if (kind !== 'CustomResourceDefinition' || !isRecord(object.spec))
-    return whole.managedFields ? {...object, metadata} : object
+  if (kind !== 'CustomResourceDefinition' || !isRecord(object.spec)) return {...object, metadata}
   return {apiVersion, kind, metadata: {name: metadata.name}, spec: {...object.spec, versions: []}}
 }
 

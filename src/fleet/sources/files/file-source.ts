@@ -83,9 +83,9 @@ export class FileSource implements FleetSource {
     const holding = this.filesOf(cluster).holding(resource)
     const namespace = resource.namespaced ? key.namespace : undefined
     const object = holding.table.get({namespace, name: key.name})
+    if (object) return present(object as T)
     const reads = this.replay?.of(cluster)
     const outcome = reads?.outcomeOf([getText(resource, key), ...reads.covering(resource, {namespace})])
-    if (object) return present(object as T)
     if (this.isComplete(cluster, resource, holding, namespace, outcome)) return absent
     if (typeof outcome === 'object') return outcome
     return this.isStopped(cluster, resource, key)

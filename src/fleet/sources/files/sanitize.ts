@@ -71,24 +71,30 @@ function fits(name: string, type: Type, value: unknown): boolean {
 /** Thrown with the name of a field that does not hold what it should. */
 export class Malformed extends Error {}
 
+function sanitizedList(list: readonly unknown[], isChecked: boolean): readonly unknown[] {
+  const items = list.map((item) => sanitized(item, isChecked))
+  return items.every((item, at) => item !== null && item === list[at])
+    ? list
+    : items.filter((item) => item !== null)
+}
+
+/** Whether the names within a field are Kubernetes' own. */
+function holdsFields(name: string, type: Type | undefined, value: object): boolean {
+  if (name === 'selector') return isRecord(value) && !Object.values(value).some(isText)
+  return type !== 'map of texts' && !UNCHECKED.has(name)
+}
+
 /** Without its nulls, which Kubernetes takes for missing fields. What has none is given back as it is. */
 export function sanitized(value: unknown, isChecked = true): unknown {
   if (typeof value !== 'object' || value === null) return value
-  if (Array.isArray(value)) {
-    const items = value.map((item) => sanitized(item, isChecked))
-    return items.every((item, at) => item !== null && item === value[at])
-      ? value
-      : items.filter((item) => item !== null)
-  }
+  if (Array.isArray(value)) return sanitizedList(value, isChecked)
   const record = value as Record<string, unknown>
   let copy: Record<string, unknown> | undefined
   for (const name in record) {
-    const [given, type] = [record[name], isChecked ? TYPES.get(name) : undefined]
-    const holdsFields = name === 'selector' ? isRecord(given) && !Object.values(given).some(isText) : true
-    const field = sanitized(
-      given,
-      isChecked && holdsFields && type !== 'map of texts' && !UNCHECKED.has(name),
-    )
+    const given = record[name]
+    const type = isChecked ? TYPES.get(name) : undefined
+    const isNested = typeof given === 'object' && given !== null
+    const field = isNested ? sanitized(given, isChecked && holdsFields(name, type, given)) : given
     if (type && field !== null && field !== undefined && !fits(name, type, field)) throw new Malformed(name)
     if (field === given && field !== null) continue
     copy ??= {...record}

@@ -42,7 +42,7 @@ function asCoreEvent({regarding, note, reportingController, ...event}: AnyObject
   }
 }
 
-function decoded(dumped: Dumped, resource: Resource, key: ObjectKey): KubeObject {
+function decoded(dumped: Dumped, resource: Resource, key: ObjectKey, special?: Resource): KubeObject {
   let wire = sanitized(
     dumped.apiVersion.startsWith('events.k8s.io/') ? asCoreEvent(dumped) : dumped,
   ) as AnyObject
@@ -50,7 +50,6 @@ function decoded(dumped: Dumped, resource: Resource, key: ObjectKey): KubeObject
   const required = Object.hasOwn(REQUIRED, resource.kind) ? REQUIRED[resource.kind] : undefined
   if (required && !wire[required]) wire = {...wire, [required]: {}}
   if (wire.metadata.namespace !== key.namespace) wire = {...wire, metadata: {...wire.metadata, ...key}}
-  const special = DECODED.get(groupKind(resource))
   const object = special?.decode?.(
     special === Secrets && (wire.data || wire.stringData) ? withData(wire) : wire,
   )
@@ -82,13 +81,15 @@ export class Table {
     for (const object of objects) {
       const {name, namespace} = object.metadata
       const key = {namespace: resource.namespaced ? namespace || 'default' : undefined, name}
-      const other = newest.get(keyText(key))
-      if (!other || isNewer(object, other.object)) newest.set(keyText(key), {key, object})
+      const id = keyText(key)
+      const other = newest.get(id)
+      if (!other || isNewer(object, other.object)) newest.set(id, {key, object})
     }
+    const special = DECODED.get(groupKind(resource))
     for (const [id, {key, object}] of newest) {
       this.namespaces.add(key.namespace)
       try {
-        this.store.set(key, decoded(object, resource, key))
+        this.store.set(key, decoded(object, resource, key, special))
       } catch (error) {
         if (!(error instanceof Malformed)) throw error
         this.malformed.set(id, {key, field: error.message})
