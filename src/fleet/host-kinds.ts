@@ -3,6 +3,7 @@ import type {V1Affinity, V1NodeSelector, V1Toleration} from '@kubernetes/client-
 import type {Domain, Volume} from '../model/kubevirt.js'
 import type {KubeObject, Labels} from '../model/object.js'
 import {defineResource, type Resource} from '../model/resource.js'
+import {listOf, mapOf, number, type Shape, shaped, text} from '../model/shape.js'
 import * as kinds from './kinds.js'
 
 export const SCHEDULABLE_LABEL = 'kubevirt.io/schedulable'
@@ -49,3 +50,29 @@ export const PersistentVolumes = defineResource<PersistentVolume>('', ['v1'], 'P
   namespaced: false,
 })
 export const KubeVirts = defineResource<KubeVirt>('kubevirt.io', ['v1'], 'KubeVirt')
+
+const requirements = listOf(shaped({key: text, operator: text}, {values: listOf(text)}))
+const labelSelector = shaped({}, {matchLabels: mapOf(text), matchExpressions: requirements})
+const required = (shape: Shape): Shape => shaped({}, {requiredDuringSchedulingIgnoredDuringExecution: shape})
+
+/** No server vouches for these in a file, and its reader leaves them unchecked. */
+export const isNodeSelector = shaped({
+  nodeSelectorTerms: listOf(shaped({}, {matchExpressions: requirements, matchFields: requirements})),
+})
+export const isPlacement = shaped(
+  {},
+  {
+    nodeSelector: mapOf(text),
+    tolerations: listOf(shaped({})),
+    affinity: shaped(
+      {},
+      {
+        nodeAffinity: required(isNodeSelector),
+        podAntiAffinity: required(
+          listOf(shaped({topologyKey: text}, {labelSelector, namespaces: listOf(text)})),
+        ),
+      },
+    ),
+    domain: shaped({}, {devices: shaped({}, {disks: listOf(shaped({name: text}, {bootOrder: number}))})}),
+  },
+)

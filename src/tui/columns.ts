@@ -1,4 +1,5 @@
 import {formatDuration} from '../model/duration.js'
+import {someOf} from '../model/text.js'
 import type {Tone} from '../print/style.js'
 import type {Column} from '../print/table.js'
 import type {Health, ObjectRow, Row, RowOf, Staleness, Usage, ViewName} from '../services/top/rows.js'
@@ -27,6 +28,7 @@ const BARS = [...'▁▂▃▄▅▆▇█']
 const LEAST_FULL_BAR_MS = 100
 /** More than any screen has room for. A message can be 30 KB. */
 const LONGEST_CELL = 500
+const MOST_QUORUMS = 10
 const AGE_UNITS = [
   ['d', 86_400],
   ['h', 3600],
@@ -76,7 +78,7 @@ const INFRA: TopColumn<Row & {infra?: string}> = {
 }
 const VERSION: TopColumn<ObjectRow> = {title: 'VERSION', rank: 6, cell: ({version}) => version ?? NONE}
 const PHASE: TopColumn<ObjectRow> = {title: 'PHASE', rank: 8, cell: ({phase}) => phase ?? NONE}
-const AGE: TopColumn<ObjectRow> = {
+const AGE: TopColumn<Row & {createdAt?: string}> = {
   title: 'AGE',
   rank: 7,
   cell: ({createdAt}, now) => ageText(createdAt, now),
@@ -177,16 +179,36 @@ const WATCHES: readonly TopColumn<RowOf['watches']>[] = [
   {title: 'PROBLEM', rank: 8, cell: ({waitsFor}) => waitsFor?.message ?? '', tone: healthTone},
 ]
 
+const HOSTS: readonly TopColumn<RowOf['hosts']>[] = [
+  NAME,
+  {...INFRA, rank: 5, wide: false},
+  {title: 'STATE', cell: ({state}) => state, tone: ({state}) => stateTone(state, 'Ready')},
+  count('VMS', 1, ({vms}) => vms),
+  {...count('OTHER-VMS', 8, ({otherVms}) => otherVms), wide: true},
+  count('TENANTS', 3, ({tenants}) => tenants.length),
+  count('CONTROL-PLANE', 2, ({controlPlanes}) => controlPlanes),
+  count('UNMIGRATABLE', 4, ({unmigratable}) => unmigratable),
+  {...AGE, wide: true},
+  {
+    title: 'QUORUMS',
+    cell: ({quorums}) => someOf(quorums, MOST_QUORUMS) || NONE,
+    tone: ({quorums}) => (quorums.length > 0 ? 'warn' : undefined),
+  },
+]
+
 const COLUMNS: Readonly<Record<ViewName, readonly TopColumn<Row>[]>> = {
   clusters: CLUSTERS,
   machines: MACHINES,
   pools: POOLS,
   watches: WATCHES,
+  hosts: HOSTS,
 }
 
 /** One list for both the plain table and the live one. They are only ever given their own view's rows. */
 export function columnsOf(view: ViewName, showsNamespace: boolean): readonly TopColumn<Row>[] {
-  return showsNamespace && view !== 'watches' ? [NAMESPACE, ...COLUMNS[view]] : COLUMNS[view]
+  return showsNamespace && view !== 'watches' && view !== 'hosts'
+    ? [NAMESPACE, ...COLUMNS[view]]
+    : COLUMNS[view]
 }
 
 export function scopeText(scope: string | undefined): string {

@@ -2,8 +2,16 @@
 
 import {formatDuration} from '../model/duration.js'
 import {keyText} from '../model/object.js'
+import {someOf} from '../model/text.js'
 import {oneLine} from '../print/terminal-text.js'
-import {type ClusterRow, HEALTHS, isObjectRow, type Row, type WatchRow} from '../services/top/rows.js'
+import {
+  type ClusterRow,
+  HEALTHS,
+  isHostRow,
+  isObjectRow,
+  type Row,
+  type WatchRow,
+} from '../services/top/rows.js'
 import {ageText, HEALTH, scopeText} from './columns.js'
 import type {ViewProps} from './components/app.js'
 import type {ListState} from './hooks/use-list.js'
@@ -37,6 +45,10 @@ export function summaryText(
 
 /** Names a row in full, where a narrow screen leaves columns out. */
 function placeText(row: Row, probeIntervalMs = 0): string {
+  if (isHostRow(row)) {
+    const {name, infra, tenants} = row
+    return `Host ${name}${infra ? ` on ${infra}` : ''}${tenants.length > 0 ? `, with ${someOf(tenants, 5)}` : ''}`
+  }
   if (!isObjectRow(row)) {
     const {name, role, cluster, namespace} = row as WatchRow
     return `${name}${namespace ? ` in ${namespace}` : ''}, on ${role} ${cluster ?? 'cluster'}`

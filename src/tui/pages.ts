@@ -4,6 +4,8 @@ import {explain, Failure} from '../model/failure.js'
 import {stamped} from '../model/log-lines.js'
 import {keyText} from '../model/object.js'
 import {descriptionLines} from '../print/describe-lines.js'
+import type {Line} from '../print/describe-tree.js'
+import {hostLines} from '../print/host-report.js'
 import {Output, toYaml} from '../print/output.js'
 import {ReconcileView} from '../print/reconcile-view.js'
 import type {Paint} from '../print/style.js'
@@ -11,7 +13,7 @@ import {oneLine} from '../print/terminal-text.js'
 import {traceLines} from '../print/trace-lines.js'
 import {visible} from '../print/trace-view.js'
 import type {LogsListener} from '../services/logs/run.js'
-import type {Health, ObjectRow, Row} from '../services/top/rows.js'
+import type {Health, HostRow, ObjectRow, Row} from '../services/top/rows.js'
 import type {TraceEntry, WatchEntry} from '../trace/entries.js'
 import {columnsOf, HEALTH} from './columns.js'
 import type {AppProps} from './components/app.js'
@@ -39,6 +41,8 @@ export interface Page {
 type Subject = AppProps & {readonly row: ObjectRow}
 
 const REFRESH_MS = 2000
+/** A check lists the whole fleet. */
+const RECHECK_MS = 10_000
 const MOST_TRACE_ENTRIES = 1000
 const MOST_LOG_LINES = 2000
 
@@ -51,20 +55,26 @@ function folded(linesAt: (width: number) => readonly string[]): Content {
   }
 }
 
-async function keepFresh({signal, show, fail}: Sink, renew: () => Promise<Content>): Promise<void> {
+async function keepFresh(
+  {signal, show, fail}: Sink,
+  renew: () => Promise<Content>,
+  everyMs = REFRESH_MS,
+): Promise<void> {
   while (!signal.aborted) {
     await renew().then(show, fail)
-    await systemClock.sleep(REFRESH_MS, signal)
+    await systemClock.sleep(everyMs, signal)
   }
+}
+
+function painted(lines: readonly Line[], paint: Paint, width: number): string[] {
+  return lines.flatMap((spans) => fold(spans.map(({tone, text}) => paint(tone, text)).join(''), width))
 }
 
 function tree(sink: Sink, {row, store, actions, output: {paint}}: Subject): Promise<void> {
   return keepFresh(sink, async () => {
     const description = await actions.describe(row, sink.signal)
     return (layout) =>
-      descriptionLines(description, {...layout, now: store.now()}).flatMap((spans) =>
-        fold(spans.map(({tone, text}) => paint(tone, text)).join(''), layout.width),
-      )
+      painted(descriptionLines(description, {...layout, now: store.now()}), paint, layout.width)
   })
 }
 
@@ -195,6 +205,18 @@ export function rowPage(
     ...rest,
     title: `${verb} ${subject.row.kind} ${keyText(subject.row)}`,
     fill: (sink) => fill(sink, subject),
+  }
+}
+
+export function hostPage(row: HostRow, {store, actions, output: {paint}}: AppProps): Page {
+  const renew = async (signal: AbortSignal): Promise<Content> => {
+    const report = await actions.check(row, signal)
+    return (layout) => painted(hostLines(report, {...layout, now: store.now()}, paint), paint, layout.width)
+  }
+  return {
+    title: `Check of host ${row.name}`,
+    kind: 'tree',
+    fill: (sink) => keepFresh(sink, () => renew(sink.signal), RECHECK_MS),
   }
 }
 

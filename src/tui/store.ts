@@ -1,12 +1,13 @@
 // All that the screen knows of a fleet, and all that it can do to one.
 
 import type {Description} from '../diagnose/description.js'
+import type {HostReport} from '../diagnose/hosts/report.js'
 import type {KubeObject} from '../model/object.js'
 import type {ProbeResult} from '../probe/result.js'
 import type {LogsListener} from '../services/logs/run.js'
 import type {Item} from '../services/reconcile/item.js'
 import type {ReconcileListener} from '../services/reconcile/request.js'
-import type {ObjectRow, Row, Staleness, Table, ViewName} from '../services/top/rows.js'
+import type {HostRow, ObjectRow, Row, Staleness, Table, ViewName} from '../services/top/rows.js'
 import type {TraceListener} from '../services/trace.js'
 
 export interface Snapshot extends Table {
@@ -51,6 +52,7 @@ export interface Reconciliation {
 /** Each throws a `Failure` for what the user should read. The optional ones need a live cluster. */
 export interface TopActions {
   describe(row: ObjectRow, signal: AbortSignal): Promise<Description>
+  check(row: HostRow, signal: AbortSignal): Promise<HostReport>
   /** The whole object, with its secrets masked. */
   object(row: ObjectRow, signal: AbortSignal): Promise<KubeObject>
   logs(row: ObjectRow, listener: LogsListener, signal: AbortSignal): Promise<void>

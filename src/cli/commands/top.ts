@@ -16,10 +16,10 @@ import {
 import {keepHeapTight} from '../shared/heap.js'
 
 export default class Top extends CapkCommand {
-  static override summary = 'Watch clusters, machines and pools live, worst first'
+  static override summary = 'Watch clusters, machines, pools and hosts live, worst first'
 
   static override description =
-    `A full-screen view of the management, infra and workload clusters together, fed by watches. Enter shows why an object is stuck, / filters, ? lists the keys and q quits.
+    `A full-screen view of the management, infra and workload clusters together, fed by watches. Enter shows why an object is stuck, or what draining a host would cost; / filters, ? lists the keys and q quits.
 
 It only reads, unless you press r and then agree to the plan. With --once, with -o, or off a terminal it prints one table and exits: with 0 whatever the rows say, and with 1 if they cannot be read.`
 
@@ -28,6 +28,10 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
     {
       description: "One cluster's machines, with no key that can write",
       command: '<%= config.bin %> top machines -n team-a -l cluster.x-k8s.io/cluster-name=blue --read-only',
+    },
+    {
+      description: 'Every infra host, and the quorums that rest on it',
+      command: '<%= config.bin %> top hosts',
     },
     {description: 'One table, for a script', command: '<%= config.bin %> top machines -A -o json'},
   ]
@@ -91,7 +95,8 @@ It only reads, unless you press r and then agree to the plan. With --once, with 
       import('../../services/top/session.js'),
       import('../shared/top-store.js'),
     ])
-    const session = await TopSession.open(request, signal)
+    const opened = await TopSession.open(request, signal)
+    const session = view === 'hosts' ? await opened.widened(signal) : opened
     const store = new SessionStore(session)
     try {
       await session.logIn(signal)

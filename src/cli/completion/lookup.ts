@@ -56,6 +56,7 @@ function unattended(endpoint: Endpoint): Endpoint {
 }
 
 export class Lookup {
+  private readonly closing = new AbortController()
   private connection?: {readonly server: ApiServer; readonly namespace: string}
 
   constructor(private readonly options: KubeconfigOptions) {}
@@ -91,7 +92,15 @@ export class Lookup {
     return []
   }
 
+  /** Infra clusters are reached through their Secrets, which takes the whole client. */
+  async hosts(infraSecret: string | undefined): Promise<string[]> {
+    const {endpoint, namespace} = resolveKubeconfig(this.options, {env: process.env})
+    const {hostNames} = await import('../../services/check/host-names.js')
+    return hostNames(unattended(endpoint), namespace, infraSecret, this.closing.signal)
+  }
+
   close(): void {
+    this.closing.abort()
     this.connection?.server.close()
   }
 

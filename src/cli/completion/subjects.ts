@@ -90,6 +90,14 @@ const probed: Subject = (line) =>
     return found.flat()
   })
 
+const hosts: Subject = async (line, typed) => {
+  const isBare = /^hosts?$/.test(line.args[0] ?? '')
+  if (line.flags.has('filename')) return []
+  if (!isBare && !typed.startsWith('host/')) return ['host/']
+  const names = await live(line, (lookup) => lookup.hosts(line.flags.get('infra-secret')?.at(-1)))
+  return names.map((name) => (isBare ? name : `host/${name}`)).filter((word) => !line.args.includes(word))
+}
+
 async function sandboxMachines(line: CommandLine): Promise<Words> {
   const {listFaults} = await import('../../services/sandbox-fault.js')
   const namespace = line.flags.get('namespace')?.at(-1)
@@ -104,6 +112,7 @@ function oneOf(types: ReturnType<typeof typesOf>): Subject {
 
 /** By the command's ID. */
 export const ARGUMENTS: Readonly<Record<string, Subject>> = {
+  check: hosts,
   describe: described,
   exec: oneOf(typesOf(BOTH_TAKE)),
   logs: described,

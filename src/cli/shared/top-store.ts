@@ -1,7 +1,7 @@
 import {Failure} from '../../model/failure.js'
 import {connectionText} from '../../services/connection.js'
 import type {RowActions} from '../../services/top/actions.js'
-import {isObjectRow, type ObjectRow, type Row, type ViewName} from '../../services/top/rows.js'
+import {isHostRow, isObjectRow, type ObjectRow, type Row, type ViewName} from '../../services/top/rows.js'
 import type {TopSession} from '../../services/top/session.js'
 import {staleText} from '../../tui/columns.js'
 import type {Snapshot, TopActions, TopStore} from '../../tui/store.js'
@@ -23,6 +23,8 @@ export class SessionStore implements TopStore {
     this.homeNamespace = connection?.namespace ?? request.namespace ?? 'default'
     this.actions = {
       describe: async (row, signal) => (await this.actionsOn(row)).describe(signal),
+      check: async (row, signal) =>
+        (await import('../../services/top/actions.js')).checkHost(this.session, row, signal),
       object: async (row, signal) => (await this.actionsOn(row)).object(signal),
       logs: async (row, listener, signal) => (await this.actionsOn(row)).logs(listener, signal),
       ...(connection && this.liveActions(connectionText(connection))),
@@ -48,7 +50,8 @@ export class SessionStore implements TopStore {
       isJoining: view !== 'watches' && session.live?.isJoining,
       isBusy: session.live?.isBusy,
       probeIntervalMs: session.live?.source.probes.intervalMs(table.rows.length),
-      stalenessOf: (row) => (isObjectRow(row) ? session.staleness(row) : undefined),
+      stalenessOf: (row) =>
+        isObjectRow(row) ? session.staleness(row) : isHostRow(row) ? staleness : undefined,
     }
   }
 

@@ -19,7 +19,7 @@ export const NO_SECRET = 'none'
 export const secretText = ({secret}: InfraRef): string => (secret ? keyText(secret) : NO_SECRET)
 
 /** Why the hosts of some machines are not known, once for each cause. */
-function blindSpots({tenants, gap}: Survey): string[] {
+export function blindSpots({tenants, gap}: Survey): string[] {
   const causes = new Map<string, Set<string>>()
   for (const [cluster, machines] of tenants)
     for (const {provider, instance} of machines) {

@@ -1,6 +1,6 @@
 // What becomes of one VM when its host is drained, and when its host is lost.
 import {type Graph, ifFound, type Vertex} from '../../fleet/graph.js'
-import {KubeVirts, type PlacedInstance} from '../../fleet/host-kinds.js'
+import {isPlacement, KubeVirts, type PlacedInstance} from '../../fleet/host-kinds.js'
 import * as kinds from '../../fleet/kinds.js'
 import {RELATIONS} from '../../fleet/relations.js'
 import {conditionOf, isTrue} from '../../model/conditions.js'
@@ -110,15 +110,18 @@ export function prospectOf(resident: Resident, infra: Infra, graph: Graph): Pros
     graph.one(RELATIONS.vm, ifFound(owner?.provider)) ??
     graph.get(instance.cluster, kinds.VirtualMachines, instance.key)
   const evictionStrategy = evictionStrategyOf(instance.value, infra, graph)
-  const leaving: Outcome | undefined = isDeleting(instance.value)
-    ? {fate: 'leaves', why: 'its VMI is being deleted already'}
-    : undefined
+  const isMalformed = !isPlacement(instance.value.spec ?? {})
+  const settled: Outcome | undefined = isMalformed
+    ? {fate: 'unknown', why: 'a field of its disks or its placement is of the wrong type'}
+    : isDeleting(instance.value)
+      ? {fate: 'leaves', why: 'its VMI is being deleted already'}
+      : undefined
   return {
     ...resident,
     vm,
     evictionStrategy,
-    drain: leaving ?? whenDrained(resident, vm, evictionStrategy),
-    loss: leaving ?? afterEnding('Failed', instance.value, vm, "it is down until its host's Node is deleted"),
+    drain: settled ?? whenDrained(resident, vm, evictionStrategy),
+    loss: settled ?? afterEnding('Failed', instance.value, vm, "it is down until its host's Node is deleted"),
   }
 }
 

@@ -4,6 +4,7 @@ import {type Found, type Graph, ifFound} from '../../fleet/graph.js'
 import {
   BoundClaims,
   type HostNode,
+  isNodeSelector,
   PersistentVolumes,
   type PlacedInstance,
   SCHEDULABLE_LABEL,
@@ -11,7 +12,7 @@ import {
 import {isTrue} from '../../model/conditions.js'
 import type {Taint} from '../../model/core.js'
 import {parseQuantity} from '../../model/quantity.js'
-import type {Unknown} from '../../model/seen.js'
+import {type Unknown, unknown} from '../../model/seen.js'
 import {selectorOf} from '../../model/selector.js'
 import {counted} from '../../model/text.js'
 import type {Host, Resident} from './survey.js'
@@ -106,6 +107,10 @@ function volumeDemands({instance}: Resident, graph: Graph, doubts: Unknown[]): D
     const volume = bound ? graph.get(instance.cluster, PersistentVolumes, {name: bound}) : undefined
     for (const fact of [claim, volume]) if (fact?.is === 'unknown') doubts.push(fact)
     const required = ifFound(volume)?.value.spec?.nodeAffinity?.required
+    if (required && !isNodeSelector(required)) {
+      doubts.push(unknown('not-dumped', `The node affinity of PersistentVolume ${bound} is malformed.`))
+      return []
+    }
     return required ? [[`can reach the volume of claim ${name}`, (host) => matches(required, host)]] : []
   })
 }

@@ -9,6 +9,7 @@ import {
 } from '../../fleet/host-kinds.js'
 import * as kinds from '../../fleet/kinds.js'
 import {isUp, RELATIONS} from '../../fleet/relations.js'
+import {PENDING} from '../../fleet/source.js'
 import {MACHINE_NAMESPACE_LABEL} from '../../model/capk.js'
 import {clusterText, type InfraRef, MANAGEMENT} from '../../model/cluster-ref.js'
 import {isTrue} from '../../model/conditions.js'
@@ -226,11 +227,16 @@ export function survey(graph: Graph, namespace: string | undefined, also?: Infra
   })
   const distinct = merged(infras)
   const whole = source.list(MANAGEMENT, kinds.Machines, {namespace, where: [NOTHING, '']})
+  const isPending =
+    isAddressPending ||
+    [...tenants.values()]
+      .flat()
+      .some(({provider, instance = provider}) => instance?.is === 'unknown' && instance.why === 'pending')
   return {
     infras: distinct,
     hosts: distinct.flatMap((infra) => hostsOf(infra, owners)),
     tenants,
-    gap: whole.is === 'unknown' ? whole : undefined,
+    gap: whole.is === 'unknown' ? whole : isPending ? PENDING : undefined,
   }
 }
 

@@ -1,13 +1,14 @@
 import {checkHosts, type HostQuestion} from '../../diagnose/hosts/check.js'
-import {NO_SECRET} from '../../diagnose/hosts/choice.js'
 import type {HostReport} from '../../diagnose/hosts/report.js'
-import {Machines, Secrets} from '../../fleet/kinds.js'
+import {Secrets} from '../../fleet/kinds.js'
 import {type InfraRef, MANAGEMENT} from '../../model/cluster-ref.js'
 import {BadInput} from '../../model/failure.js'
 import {keyText} from '../../model/object.js'
-import {parseObjectArguments, secretKeyOf} from '../arguments.js'
+import {parseObjectArguments} from '../arguments.js'
 import {kubectlFlagsOf, resolveConnection} from '../connection.js'
-import {type OpenSource, type SourceRequest, withSource} from '../fleet-source.js'
+import type {OpenSource, SourceRequest} from '../fleet-source.js'
+import {withAllTenants} from './all-tenants.js'
+import {infraNamed} from './host-names.js'
 
 export interface HostRequest extends SourceRequest {
   readonly words: readonly string[]
@@ -24,26 +25,6 @@ function namesIn(words: readonly string[]): string[] {
   })
 }
 
-/** A host is shared by all tenants. So without `-n` all namespaces are read, or the user's own where that is refused. */
-export async function withAllTenants<T>(
-  request: SourceRequest,
-  signal: AbortSignal,
-  use: (open: OpenSource) => Promise<T>,
-): Promise<T> {
-  const {connection} = request
-  if (connection.namespace !== undefined || connection.allNamespaces) return withSource(request, signal, use)
-  const wide = {...request, connection: {...connection, allNamespaces: true}}
-  const answer = await withSource(wide, signal, async (open) => {
-    const using = use(open)
-    const listing = open.settle(() => open.source.list(MANAGEMENT, Machines, {}))
-    const [, listed] = await Promise.allSettled([using, listing])
-    const isRefused =
-      listed.status === 'fulfilled' && listed.value.is === 'unknown' && listed.value.why === 'forbidden'
-    return isRefused && !request.from?.length ? undefined : {result: await using}
-  })
-  return answer ? answer.result : withSource(request, signal, use)
-}
-
 export async function answerFor(
   {source, scope: namespace, settle}: OpenSource,
   question: Omit<HostQuestion, 'namespace'>,
@@ -55,9 +36,8 @@ export async function answerFor(
 
 function infraOf({infraSecret, connection, from}: HostRequest): InfraRef | undefined {
   if (infraSecret === undefined) return undefined
-  if (infraSecret === NO_SECRET) return {role: 'infra'}
   const home = from?.length ? (connection.namespace ?? 'default') : resolveConnection(connection).namespace
-  return {role: 'infra', secret: secretKeyOf(infraSecret, home)}
+  return infraNamed(infraSecret, home)
 }
 
 export function checkNamedHosts(request: HostRequest, signal: AbortSignal): Promise<HostReport> {

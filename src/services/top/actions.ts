@@ -1,6 +1,7 @@
 import {Commands} from '../../diagnose/commands.js'
 import {describe, type Subject} from '../../diagnose/describe.js'
 import type {Description} from '../../diagnose/description.js'
+import type {HostReport} from '../../diagnose/hosts/report.js'
 import {Clusters, MachineDeployments, MachinePools, MachineSets, Machines} from '../../fleet/kinds.js'
 import {DEPLOYMENT_LABEL} from '../../fleet/relations.js'
 import {CLUSTER_LABEL, CONTROL_PLANE_LABEL} from '../../model/cluster-api.js'
@@ -10,6 +11,9 @@ import {TAIL} from '../../model/log-lines.js'
 import {maskSecrets} from '../../model/masking.js'
 import {type KubeObject, keyText} from '../../model/object.js'
 import {qualifiedName, type Resource, slim} from '../../model/resource.js'
+import {secretKeyOf} from '../arguments.js'
+import {withAllTenants} from '../check/all-tenants.js'
+import {answerFor} from '../check/hosts.js'
 import {type ConnectionRequest, kubectlFlagsOf} from '../connection.js'
 import {withSource} from '../fleet-source.js'
 import {type LogsListener, logsOf} from '../logs/run.js'
@@ -17,7 +21,7 @@ import type {Item} from '../reconcile/item.js'
 import type {ReconcileListener, ReconcileRequest} from '../reconcile/request.js'
 import {reconcile} from '../reconcile/run.js'
 import {type TraceListener, trace} from '../trace.js'
-import type {ObjectRow} from './rows.js'
+import type {HostRow, ObjectRow} from './rows.js'
 import type {TopSession} from './session.js'
 
 /** No reconciler of ours looks after these, so they stand for the machines with their label. */
@@ -27,6 +31,26 @@ const MEMBER_LABELS = new Map<Resource, string>([
 ])
 const MOST_CONSOLES = 50
 const RECONCILED: readonly Resource[] = [Clusters, Machines, MachinePools]
+
+/** As `check host/NAME` does it: for all tenants, whichever namespace is on screen. */
+export function checkHost(
+  session: TopSession,
+  {name, infra}: HostRow,
+  signal: AbortSignal,
+): Promise<HostReport> {
+  const connection = {...session.pinnedRequest, namespace: undefined, allNamespaces: false}
+  const question = {
+    names: [name],
+    infra: {role: 'infra', secret: infra === undefined ? undefined : secretKeyOf(infra, '')},
+    kubectlFlags: kubectlFlagsOf(connection),
+  } as const
+  if (!session.live)
+    return answerFor({source: session.source, scope: undefined, settle: async (work) => work()}, question)
+  // The session keeps too little of a VMI to tell where it could go.
+  return withAllTenants({connection, timeoutMs: session.request.timeoutMs}, signal, (open) =>
+    answerFor(open, question),
+  )
+}
 
 /** What the keys of `top` can do to one row. Each runs the service of the command that does the same. */
 export class RowActions {

@@ -6,7 +6,7 @@ import type {ProbeResult} from '../../probe/result.js'
 
 export type {Staleness, Usage}
 
-export const VIEWS = ['clusters', 'machines', 'pools', 'watches'] as const
+export const VIEWS = ['clusters', 'machines', 'pools', 'watches', 'hosts'] as const
 export type ViewName = (typeof VIEWS)[number]
 
 const SHORT_NAMES: Readonly<Record<string, ViewName>> = {md: 'pools', mp: 'pools', machinepools: 'pools'}
@@ -84,6 +84,23 @@ export interface PoolRow extends ObjectRow {
   readonly runningVersions?: readonly string[]
 }
 
+export interface HostRow extends Row {
+  /** A Secret of its infra cluster, as `namespace/name`. Left out where that is the management cluster. */
+  readonly infra?: string
+  /** As `kubectl get nodes` gives a status, or `NoNode`, or `unknown`. */
+  readonly state: string
+  readonly vms: number
+  /** How many of those run no Machine that was read. */
+  readonly otherVms: number
+  /** Clusters, as `namespace/name`. */
+  readonly tenants: readonly string[]
+  readonly controlPlanes: number
+  readonly unmigratable: number
+  /** The Clusters whose etcd would lose its quorum with this host. */
+  readonly quorums: readonly string[]
+  readonly createdAt?: string
+}
+
 export type WatchRow = Row & WatchState
 
 export interface RowOf {
@@ -91,6 +108,7 @@ export interface RowOf {
   readonly machines: MachineRow
   readonly pools: PoolRow
   readonly watches: WatchRow
+  readonly hosts: HostRow
 }
 
 export interface Table<R extends Row = Row> {
@@ -111,13 +129,18 @@ export function isObjectRow(row: Row): row is ObjectRow {
   return 'kind' in row
 }
 
+export function isHostRow(row: Row): row is HostRow {
+  return 'quorums' in row
+}
+
 /** The ID of the row of the Cluster that a row is part of. */
 export function clusterIdOf({namespace, cluster}: Pick<ObjectRow, 'namespace' | 'cluster'>): string {
   return keyText({namespace, name: cluster})
 }
 
-/** Whether a machine is part of a cluster or pool. */
-export function isPartOf(machine: MachineRow, group: ObjectRow): boolean {
+/** Whether a machine is part of a cluster or pool, or runs on a host. */
+export function isPartOf(machine: MachineRow, group: ObjectRow | HostRow): boolean {
+  if (isHostRow(group)) return machine.host === group.name && group.tenants.includes(clusterIdOf(machine))
   if (machine.namespace !== group.namespace || machine.cluster !== group.cluster) return false
   return group.kind === 'Cluster' || machine.pool === `${group.kind}/${group.name}`
 }

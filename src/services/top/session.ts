@@ -11,12 +11,15 @@ import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {Failure} from '../../model/failure.js'
 import type {Resource} from '../../model/resource.js'
 import {parseSelector, type Selector} from '../../model/selector.js'
+import {withAllTenants} from '../check/all-tenants.js'
 import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnection} from '../connection.js'
 import {openDump, probingOf} from '../fleet-source.js'
 import {followingCache} from '../live/follower.js'
 import {FleetStore} from './fleet-store.js'
+import {HostBoard, hostTable} from './hosts.js'
 import {LiveFleet} from './live-fleet.js'
 import {
+  type HostRow,
   isObjectRow,
   type ObjectRow,
   type Row,
@@ -48,6 +51,7 @@ export class TopSession {
   onChange?: () => void
   private readonly store: FleetStore
   private readonly selector: Selector
+  private hosts?: HostBoard
   private made?: {readonly view: ViewName; readonly version: number; readonly rows: readonly Row[]}
 
   static async open(request: TopRequest, signal: AbortSignal, isSingleLook = false): Promise<TopSession> {
@@ -98,6 +102,11 @@ export class TopSession {
     const {store, live} = this
     if (view === 'watches')
       return {rows: live?.source.cache.watchLogs().map((log) => log.row()) ?? [], state: 'ready'}
+    if (view === 'hosts') {
+      const make = (): Table<HostRow> => hostTable(this.source, this.scope, this.request)
+      this.hosts ??= new HostBoard(make, live?.source, () => this.onChange?.())
+      return this.hosts.table()
+    }
     if (live && store.judgesClusters !== (view !== 'machines')) {
       store.judgesClusters = view !== 'machines'
       live.schedule()
@@ -153,6 +162,20 @@ export class TopSession {
     ].sort()
   }
 
+  /** A host is shared by all tenants, so its row counts all that the user may see, unless a namespace was chosen. */
+  async widened(signal: AbortSignal): Promise<TopSession> {
+    const management = this.live?.source.cache.registry.management
+    if (!management || this.scope === undefined || this.request.namespace !== undefined) return this
+    const asking = unlessAborted(management.rights.allows({verb: 'list', resource: Machines}), signal)
+    const isAllowed = await asking.catch((error) => {
+      this.close()
+      throw error
+    })
+    if (!isAllowed) return this
+    this.close()
+    return this.movedTo(undefined)
+  }
+
   /** Another session, on a namespace or on all. Throws where the name is none that a namespace can have. */
   movedTo(namespace: string | undefined): TopSession {
     const request = {...this.pinnedRequest, namespace, allNamespaces: namespace === undefined}
@@ -174,8 +197,19 @@ export interface Printout {
   readonly time: Date
 }
 
+/** The hosts need no diagnosis of each machine, and so no session. */
+function hostPrintout(request: TopRequest, signal: AbortSignal): Promise<Printout> {
+  return withAllTenants({...request, connection: request}, signal, async ({source, scope, settle}) => {
+    const {rows, state, problem} = await settle(() => hostTable(source, scope, request))
+    if (state === 'failed') throw new Failure(problem ?? 'Cannot read the hosts.')
+    const notices = [...(problem ? [problem] : []), ...source.notices()]
+    return {rows: rows.toSorted(worstFirst), scope, notices, time: source.now()}
+  })
+}
+
 /** One view, once. A remote cluster that cannot be read costs its columns. */
 export async function printout(request: TopRequest, view: ViewName, signal: AbortSignal): Promise<Printout> {
+  if (view === 'hosts') return hostPrintout(request, signal)
   const session = await TopSession.open(request, signal, true)
   const {live} = session
   const settle = async (): Promise<void> => {

@@ -6,11 +6,11 @@ import type {Output} from '../../print/output.js'
 import type {Paint, Tone} from '../../print/style.js'
 import {oneLine} from '../../print/terminal-text.js'
 import type {ProbeResult} from '../../probe/result.js'
-import {isObjectRow, type Row, VIEWS, type ViewName, viewNamed} from '../../services/top/rows.js'
+import {isHostRow, isObjectRow, type Row, VIEWS, type ViewName, viewNamed} from '../../services/top/rows.js'
 import {useCommands, useKeys} from '../hooks/use-keys.js'
 import {type ListState, NEW_LIST} from '../hooks/use-list.js'
 import {useSnapshot} from '../hooks/use-snapshot.js'
-import {helpPage, type Page, rowPage, watchPage} from '../pages.js'
+import {helpPage, hostPage, type Page, rowPage, watchPage} from '../pages.js'
 import type {Snapshot, TopActions, TopStore} from '../store.js'
 import {Bar} from './layout.js'
 import {PageView} from './page-view.js'
@@ -89,10 +89,11 @@ export function App(props: SizedProps): ReactNode {
     } else say(`There is no command "${word}". Try ${VIEWS.join(', ')}, ns NAME or q.`, 'warn')
   }
   const onRow = (command: RowCommand, row: Row): void => {
-    if (!isObjectRow(row)) setPage(command === 'describe' ? watchPage(row, store.now()) : undefined)
-    else if (command === 'members') {
+    if (command === 'members' && (isObjectRow(row) || isHostRow(row))) {
       if (view !== 'machines') change({within: row, filter: '', index: 0}, 'machines')
       switchTo('machines')
+    } else if (!isObjectRow(row) || command === 'members') {
+      if (command === 'describe') setPage(isHostRow(row) ? hostPage(row, props) : watchPage(row, store.now()))
     } else if (command === 'reconcile' && isReadOnly) say('--read-only has removed that key.', 'warn')
     else if (command !== 'yaml' && !actions[command])
       say(`There is no live cluster to ${command}: these rows come from files.`, 'warn')
@@ -107,7 +108,7 @@ export function App(props: SizedProps): ReactNode {
     if (page) setPage(undefined)
     else if (list.within) {
       change({within: undefined, index: 0})
-      setView(list.within.kind === 'Cluster' ? 'clusters' : 'pools')
+      setView(isHostRow(list.within) ? 'hosts' : list.within.kind === 'Cluster' ? 'clusters' : 'pools')
     }
   }
 

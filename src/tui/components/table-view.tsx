@@ -95,9 +95,9 @@ export function TableView(props: TableViewProps): ReactNode {
     actions.reconcile && !isReadOnly && 'r reconcile',
   ]
   const hints = [
-    'Enter why',
+    view === 'hosts' ? 'Enter check' : 'Enter why',
     '/ filter',
-    ...(view === 'watches' ? [] : ['c console', 'y yaml', ...live]),
+    ...(view === 'watches' ? [] : view === 'hosts' ? ['m machines'] : ['c console', 'y yaml', ...live]),
     's sort',
   ]
   const filterPrompt = isFiltering && (

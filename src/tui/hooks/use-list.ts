@@ -1,5 +1,12 @@
 import {useEffect, useMemo, useRef} from 'react'
-import {isPartOf, type MachineRow, type ObjectRow, type Row, worstFirst} from '../../services/top/rows.js'
+import {
+  type HostRow,
+  isPartOf,
+  type MachineRow,
+  type ObjectRow,
+  type Row,
+  worstFirst,
+} from '../../services/top/rows.js'
 import type {TopColumn} from '../columns.js'
 
 type Columns = readonly TopColumn<Row>[]
@@ -10,8 +17,8 @@ export interface ListState {
   readonly column?: TopColumn<Row>
   readonly isReversed?: boolean
   readonly filter: string
-  /** Narrows the machines to those of a cluster or pool. */
-  readonly within?: ObjectRow
+  /** Narrows the machines to those of a cluster, pool or host. */
+  readonly within?: ObjectRow | HostRow
   /** Until the first rows have settled or the user has picked one, the first row is selected. */
   readonly selectedId?: string
   readonly hasMoved?: boolean
