@@ -19,10 +19,14 @@ const FATES: Readonly<Record<Fate, {readonly one: string; readonly some: string;
   unknown: {one: 'is unknown', some: 'are unknown', tone: 'accent'},
 }
 
-function outcomeText({fate, isDrainedFirst, lostDisks}: VmOutcome): string {
-  const disks =
-    lostDisks.length > 0 && `loses ${lostDisks.length > 1 ? counted(lostDisks.length, 'disk') : 'its disk'}`
-  return [isDrainedFirst && 'drained', FATES[fate].one, disks].filter(Boolean).join(', ')
+function outcomeText({fate, isDrainedFirst}: VmOutcome): string {
+  return `${isDrainedFirst ? 'drained, ' : ''}${FATES[fate].one}`
+}
+
+function disksText({drain, loss}: VmReport): string {
+  if (drain.lostDisks.length > 0) return `loses ${someOf(drain.lostDisks)}`
+  if (loss.lostDisks.length > 0) return `if lost, loses ${someOf(loss.lostDisks)}`
+  return drain.fate === 'unknown' || loss.fate === 'unknown' ? '?' : 'kept'
 }
 
 function columnsFor({hosts}: HostReport): Column<VmReport>[] {
@@ -36,6 +40,7 @@ function columnsFor({hosts}: HostReport): Column<VmReport>[] {
     {title: 'RUN', wide: true, cell: ({runStrategy}) => runStrategy ?? '-'},
     {title: 'IF DRAINED', cell: ({drain}) => outcomeText(drain), tone: ({drain}) => FATES[drain.fate].tone},
     {title: 'IF LOST', cell: ({loss}) => outcomeText(loss), tone: ({loss}) => FATES[loss.fate].tone},
+    {title: 'DISKS', cell: disksText, tone: ({drain}) => (drain.lostDisks.length > 0 ? 'bad' : undefined)},
     {title: 'WHY', wide: true, cell: ({drain}) => capitalized(drain.why)},
   ]
 }
@@ -80,6 +85,10 @@ export function hostLines(report: HostReport, options: LineOptions, paint: Paint
     : report.notices.flatMap((text) => paragraph('! ', text, options, 'warn'))
   const head = [...verdictLines(report, options), ...notices]
   if (vms.length === 0) return head
+  const told = new Set(findings.map(({message}) => message))
+  const besides = suddenLoss.map(({message}) => message).filter((message) => !told.has(message))
+  const same = suddenLoss.length - besides.length
+  if (same > 0) besides.push(`${counted(same, 'finding above holds', 'findings above hold')} for a loss too.`)
   const table = renderTable(columnsFor(report), vms, {paint, wide: options.unfold, width: options.width})
   return [
     ...head,
@@ -90,7 +99,7 @@ export function hostLines(report: HostReport, options: LineOptions, paint: Paint
     ...findings.flatMap((finding) => [[], ...findingLines(finding, options)]),
     [],
     ...paragraph('', `A sudden loss: ${tally(vms.map(({loss}) => loss))}`, options, 'strong'),
-    ...suddenLoss.flatMap(({message}) => paragraph('  - ', message, options)),
+    ...besides.flatMap((message) => paragraph('  - ', message, options)),
   ]
 }
 

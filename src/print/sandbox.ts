@@ -46,6 +46,7 @@ export const THINGS_TO_FIND: readonly Suggestion[] = [
   ['probe -A', 'find the cluster that is down'],
   ['why green', 'learn why a machine is stuck'],
   ['why amber', 'follow three machines to one dead host'],
+  ['check host/host-1', 'learn what draining a host would cost'],
   ['top -A', 'watch the whole fleet, live'],
   ['sandbox fault --help', 'break something yourself'],
 ]

@@ -130,7 +130,7 @@ export function disksLostBy({spec}: PlacedInstance): {
   readonly names: string[]
   readonly hasBootDisk: boolean
 } {
-  const disks = spec?.domain?.devices?.disks ?? []
+  const disks = isPlacement(spec ?? {}) ? (spec?.domain?.devices?.disks ?? []) : []
   const volumes = spec?.volumes ?? []
   const isReadOnly = (name: string): boolean => disks.some((disk) => disk.name === name && disk.cdrom)
   const names = volumes

@@ -7,6 +7,7 @@ import {isDeleting, keyText} from '../../model/object.js'
 import {quorumWithout} from '../../model/quorum.js'
 import type {Unknown} from '../../model/seen.js'
 import {counted, someOf} from '../../model/text.js'
+import {isEvicted} from '../../reconcilers/kubevirt-machine/eviction-marks.js'
 import {type Finding, finding} from '../analyzer.js'
 import {disksLostBy, type Outcome, type Prospect} from './fate.js'
 import {
@@ -51,6 +52,16 @@ function casualtiesOf({prospects}: Tenant, scenario: Scenario): Casualty[] {
   })
 }
 
+/** Machines elsewhere that are still up, though the drain of another host is about to take them down. */
+function alreadyLeaving({machines, prospects}: Tenant): Casualty[] {
+  return machines.flatMap(({machine, instance}) => {
+    if (instance?.is !== 'present' || !isEvicted(instance.value)) return []
+    if (prospects.some(({owner}) => owner?.machine === machine)) return []
+    const outcome = {fate: 'restarts', isDrainedFirst: true, why: 'it is being evicted'} as const
+    return {name: machine.key.name, outcome, returns: !disksLostBy(instance.value).hasBootDisk}
+  })
+}
+
 function quorumFinding(
   {cluster: at}: Tenant,
   members: readonly PlacedMember[],
@@ -92,8 +103,9 @@ function controlPlaneStakes(
   const machines = tenant.machines.filter(({machine}) => isControlPlaneMachine(machine.value))
   if (!machines.some(({machine}) => namesOf(all).includes(machine.key.name))) return {findings: []}
   const members = membersAmong(machines.map((one) => inFull(one, graph)))
-  const down = all.filter(({name}) => namesOf(members).includes(name))
-  if (down.length === 0) return {findings: []}
+  const isMember = ({name}: Casualty): boolean => namesOf(members).includes(name)
+  if (!all.some(isMember)) return {findings: []}
+  const down = [...all, ...alreadyLeaving(tenant)].filter(isMember)
   const isExternal = hasExternalEtcd(ifFound(tenant.cluster), graph)
   const judge = (among: readonly PlacedMember[]): Finding | undefined => {
     if (!isExternal) return quorumFinding(tenant, among, down, scenario)
@@ -108,7 +120,9 @@ function controlPlaneStakes(
   return {findings: [], doubt: atWorst && members.find(({doubt}) => doubt)?.doubt}
 }
 
-function poolFindings({cluster, machines}: Tenant, casualties: readonly Casualty[]): Finding[] {
+function poolFindings(tenant: Tenant, casualties: readonly Casualty[]): Finding[] {
+  const {cluster, machines} = tenant
+  const leaving = new Set(namesOf(alreadyLeaving(tenant)))
   const down = new Set(namesOf(casualties))
   const pools = new Map<string, {going: string[]; unwell: number; left: number}>()
   for (const placed of machines) {
@@ -119,11 +133,12 @@ function poolFindings({cluster, machines}: Tenant, casualties: readonly Casualty
     const pool = pools.get(id) ?? {going: [], unwell: 0, left: 0}
     pools.set(id, pool)
     if (down.has(key.name)) pool.going.push(key.name)
-    else pool[standingOf(placed).isHealthy ? 'left' : 'unwell']++
+    else pool[standingOf(placed).isHealthy && !leaving.has(key.name) ? 'left' : 'unwell']++
   }
   return [...pools].flatMap(([pool, {going, unwell, left}]) => {
     if (going.length === 0 || left > 0) return []
-    const others = unwell > 0 ? `; ${counted(unwell, 'other is', 'others are')} not healthy now` : ''
+    const others =
+      unwell > 0 ? `; ${counted(unwell, 'other is', 'others are')} not healthy, or being evicted` : ''
     const words = someOf(going.sort(), 5) + others
     return finding('PoolWouldEmpty', cluster, {pool, cluster: keyText(cluster.key), words})
   })

@@ -232,6 +232,16 @@ it.each<[string, (fleet: Hosts) => Hosts, ...RegExp[]]>([
     stage,
     /^QuorumWouldBeLost: Without cp, Cluster a\/blue .*takes 2 of its 3 members.*not healthy now: w1/,
   ]),
+  [
+    'a member that the drain of another host is evicting',
+    (fleet) => fleet.patch(vmi('w1'), {status: {evacuationNodeName: 'host-3'}}),
+    /^OneVMAtATime: .*only if cp, w1 go/,
+  ],
+  [
+    "a pool's other machine being evicted",
+    (fleet) => fleet.patch(vmi('w3'), {status: {evacuationNodeName: 'host-2'}}),
+    /^PoolWouldEmpty/,
+  ],
   ['the unwell member itself', (fleet) => fleet.set('Node/cp', condition('Ready', 'False'))],
   ['the only member', lone, /^APIWouldStop: .*quorum goes with it until it is back/],
   ['the only member, on a container disk', () => lone().ephemeral('cp'), /^APIWouldStop: .*not come back/],
@@ -253,7 +263,7 @@ it.each<[string, (fleet: Hosts) => Hosts, ...RegExp[]]>([
   [
     "a pool's last working machine",
     (fleet) => fleet.set(vmi('w3'), condition('Ready', 'False')),
-    /^PoolWouldEmpty: .*w2; 1 other is not healthy now/,
+    /^PoolWouldEmpty: .*w2; 1 other is not healthy/,
   ],
   [
     'a label that no other host has',
@@ -406,6 +416,13 @@ describe('what cannot be read', () => {
     const {exit, notices} = new Hosts().stranger(spec, metadata).check()
     expect({exit, notices}).toEqual({exit: 3, notices: matching(notice)})
   })
+
+  it.each([{affinity: {nodeAffinity: 'x'}}, {tolerations: 'all'}, {domain: {devices: {disks: 7}}}])(
+    'includes a VMI that a file has mangled: %j',
+    (spec) => {
+      expect(new Hosts().spec('w2', spec).check()).toMatchObject({exit: 3, notices: matching(/wrong type/)})
+    },
+  )
 
   it('is told from a host that does not exist', () => {
     expect(() => new Hosts().check(['host-9'])).toThrow('There is no host host-9')
