@@ -10,6 +10,7 @@ import type {Resource} from '../model/resource.js'
 import {absent, ifPresent, type Known, present, type Seen, seenIf, unknown} from '../model/seen.js'
 import type {Sensitive} from '../model/sensitive.js'
 import {type BootstrapVerdict, checkBootstrap, SSH_PORT} from '../ssh/bootstrap-check.js'
+import type {Companions} from '../watch/bulk-read.js'
 import type {ClusterCache} from '../watch/cluster-cache.js'
 import type {Overlay} from './overlay.js'
 import type {Observer} from './reconciler.js'
@@ -49,6 +50,7 @@ export class PassView implements Observer {
     cluster: ClusterRef,
     resource: Resource<T>,
     key: ObjectKey,
+    companions?: Companions,
   ): Promise<Seen<T>> {
     const ref = {cluster, resource, key}
     const projection = this.options.overlay?.get(ref)
@@ -65,7 +67,9 @@ export class PassView implements Observer {
       const isLive =
         this.doubtsAll || this.doubted.has(id) || (this.options.rereadsUnwatched && isUnwatched())
       // A source that is failing already knows the answer, and asking again would only wait for it.
-      const seen = await (isLive && source.mode !== 'failing' ? source.readLive(key) : source.get(key))
+      const seen = await (isLive && source.mode !== 'failing'
+        ? source.readLive(key)
+        : source.get(key, companions))
       if (isLive) this.learn(ref, seen)
       else if (seen.is === 'absent' && source.isJustListed) this.justListed.add(id)
       else this.justListed.delete(id)
@@ -197,6 +201,11 @@ export class PassView implements Observer {
   /** Everything will be read live the next time. */
   doubtAll(): void {
     this.doubtsAll = true
+    this.firsthand.clear()
+  }
+
+  /** After a wait, the cache knows better than what the pass has read or written. */
+  forgetFirsthand(): void {
     this.firsthand.clear()
   }
 

@@ -9,10 +9,18 @@ import type {Resource} from '../model/resource.js'
 import type {Known, Seen} from '../model/seen.js'
 import type {Sensitive} from '../model/sensitive.js'
 import type {BootstrapVerdict} from '../ssh/bootstrap-check.js'
+import type {Companions} from '../watch/bulk-read.js'
 import type {Trigger} from './trigger.js'
 
 /** All the ways in which a reconciler learns facts. None of them writes. */
 export interface Observer extends Reader {
+  /** A Secret's data is not listed with its name. That of its companions is fetched along with it. */
+  get<T extends KubeObject>(
+    cluster: ClusterRef,
+    resource: Resource<T>,
+    key: ObjectKey,
+    companions?: Companions,
+  ): Promise<Seen<T>>
   /** A list that the server filters. It is read live each time, so it suits costly facts only. */
   select<T extends KubeObject>(
     cluster: ClusterRef,

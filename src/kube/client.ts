@@ -46,6 +46,8 @@ export interface ListOptions extends Scope, CallOptions {
   onPage?(objects: readonly KubeObject[]): void
   /** A short first page reaches a screen sooner. */
   readonly firstPageSize?: number
+  /** Lets the server answer from its cache, rather than read the whole namespace from etcd to apply a selector. */
+  readonly mayBeStale?: boolean
 }
 
 export interface WatchOptions extends ListOptions {
@@ -329,6 +331,7 @@ export class Client {
           query: {
             limit: limit && !page.metadata ? (options.firstPageSize ?? limit) : limit,
             continue: page.metadata?.continue,
+            resourceVersion: options.mayBeStale && !page.metadata ? '0' : undefined,
             ...selectors(options),
           },
           headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,

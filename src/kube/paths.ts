@@ -32,6 +32,12 @@ export function metadataOnly(kind: 'PartialObjectMetadata' | 'PartialObjectMetad
 }
 
 /** Keeps a value from adding terms to a field selector. */
+const escaped = (value: string): string => value.replace(/[\\,=]/g, '\\$&')
+
 export function fieldEquals(field: string, value: string): string {
-  return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`
+  return `${field}=${escaped(value)}`
+}
+
+export function fieldDiffers(field: string, value: string): string {
+  return `${field}!=${escaped(value)}`
 }

@@ -6,6 +6,7 @@ import {type KubeObject, keyText, type ObjectKey} from '../model/object.js'
 import type {Query} from '../model/reader.js'
 import {qualifiedName, type Resource} from '../model/resource.js'
 import {type Known, present, type Seen, seenIf, type Unknown, unknown} from '../model/seen.js'
+import {BulkRead, type Companions} from './bulk-read.js'
 import {type ListWatchEvent, type ListWatchOptions, listWatch, type Transition} from './list-watch.js'
 import {type ChangeCause, Mirror} from './mirror.js'
 import type {Change, Store} from './store.js'
@@ -52,6 +53,7 @@ export class Source<T extends KubeObject> {
   private readonly followed = new Map<string, Followed>()
   private readonly reads = new Map<string, Promise<Seen<T>>>()
   private readonly outlines = new WeakSet<T>()
+  private readonly bulkRead: BulkRead<T>
   private firstAnswer?: Promise<void>
   private startedAt = -Infinity
   private onRead?: () => void
@@ -62,7 +64,9 @@ export class Source<T extends KubeObject> {
     readonly client: Client,
     readonly resource: Resource<T>,
     private readonly options: SourceOptions<T>,
-  ) {}
+  ) {
+    this.bulkRead = new BulkRead(client, resource, this.store, options.signal)
+  }
 
   get store(): Store<T> {
     return this.mirror.store
@@ -93,7 +97,7 @@ export class Source<T extends KubeObject> {
     return this.firstAnswer
   }
 
-  async get(key: ObjectKey): Promise<Seen<T>> {
+  async get(key: ObjectKey, companions?: Companions): Promise<Seen<T>> {
     this.onRead?.()
     // No pause while idle: a list that starts during it would pass for one that has not been answered.
     if (this.firstAnswer) await this.firstAnswer
@@ -102,7 +106,10 @@ export class Source<T extends KubeObject> {
     if (problem) return problem
     const object = this.store.get(key)
     const isPartial = object && (this.resource.isWhole?.(object) === false || this.outlines.has(object))
-    return isPartial ? this.readShared(key) : seenIf(object)
+    if (!isPartial) return seenIf(object)
+    if (!companions) return this.readShared(key)
+    await this.bulkRead.fill(object, companions)
+    return this.get(key)
   }
 
   async list({namespace, where}: Query<T> = {}): Promise<Known<readonly T[]>> {

@@ -96,11 +96,8 @@ function* rewrites(text: string, wanted: Mapping, user: Mapping): Generator<stri
   yield headerOf(text) + dump(wanted)
 }
 
-/**
- * Gives cloud-config the user that the SSH check logs in as, and gives nothing for any other data.
- * The text is edited rather than written anew, so comments and Jinja survive; each edit is proved by reading it back.
- */
-export function withSshUser(text: string, publicKey: string): string | undefined {
+/** What cloud-config means once it has the user that the SSH check logs in as. Nothing for any other data. */
+function configWithSshUser(text: string, publicKey: string): {wanted: Mapping; user: Mapping} | undefined {
   const config = /^[ \t]*#cloud-config/m.test(headerOf(text)) ? parse(text) : undefined
   if (!config) return undefined
   const user = {
@@ -116,23 +113,34 @@ export function withSshUser(text: string, publicKey: string): string | undefined
     ...config,
     users: others.filter((other) => !isOurUser(other)).toSpliced(at < 0 ? others.length : at, 0, user),
   }
+  return {wanted, user}
+}
+
+/**
+ * Gives cloud-config the user that the SSH check logs in as, and gives nothing for any other data.
+ * The text is edited rather than written anew, so comments and Jinja survive; each edit is proved by reading it back.
+ */
+export function withSshUser(text: string, publicKey: string): string | undefined {
+  const edit = configWithSshUser(text, publicKey)
+  if (!edit) return undefined
+  const {wanted, user} = edit
   for (const rewrite of rewrites(text, wanted, user)) {
     if (!rewrite.includes(MANGLED_JINJA) && sameJson(parse(rewrite), wanted)) return rewrite
   }
   return undefined
 }
 
-/** Whether two cloud-configs differ in layout only. */
-export function isSameCloudConfig(a: string, b: string): boolean {
-  const meaning = (text: string): unknown => {
-    const config = parse(text)
-    const users =
-      config &&
-      usersOf(config).map((user) =>
-        isOurUser(user) ? {...user, ssh_authorized_keys: String(user.ssh_authorized_keys).trim()} : user,
-      )
-    return config && [headerOf(text).match(/#.*\S/g), {...config, users}]
-  }
-  const first = meaning(a)
-  return first !== undefined && sameJson(first, meaning(b))
+function meaningOf(text: string, config: Mapping): unknown {
+  const users = usersOf(config).map((user) =>
+    isOurUser(user) ? {...user, ssh_authorized_keys: String(user.ssh_authorized_keys).trim()} : user,
+  )
+  return [headerOf(text).match(/#.*\S/g), {...config, users}]
+}
+
+/** Whether user data is the given cloud-config with the SSH user, in any layout. Each text is parsed just once. */
+export function isWithSshUser(userData: string, text: string, publicKey: string): boolean {
+  const wanted = configWithSshUser(text, publicKey)?.wanted
+  const actual = wanted && parse(userData)
+  if (!wanted || !actual || userData.includes(MANGLED_JINJA)) return false
+  return sameJson(meaningOf(text, wanted), meaningOf(userData, actual))
 }

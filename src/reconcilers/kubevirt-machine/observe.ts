@@ -9,9 +9,16 @@ import {
   USER_DATA_SUFFIX,
   vmKey,
 } from '../../model/capk.js'
-import {CLUSTER_LABEL, type Cluster, type Machine, Machines, referredName} from '../../model/cluster-api.js'
+import {
+  CLUSTER_LABEL,
+  type Cluster,
+  clusterNameOf,
+  type Machine,
+  Machines,
+  referredName,
+} from '../../model/cluster-api.js'
 import {type InfraRef, infraRef, MANAGEMENT, workloadRef} from '../../model/cluster-ref.js'
-import type {ConditionShape} from '../../model/conditions.js'
+import {type ConditionShape, isTrue} from '../../model/conditions.js'
 import {type Node, type Pod, Pods, type Secret, Secrets} from '../../model/core.js'
 import {
   type DataVolume,
@@ -24,14 +31,17 @@ import {
   VirtualMachines,
 } from '../../model/kubevirt.js'
 import {recordedVmLocation} from '../../model/location.js'
-import {isDeleting, type ObjectKey, ownerOf} from '../../model/object.js'
+import {beside, isDeleting, type ObjectKey, ownerOf} from '../../model/object.js'
+import {pauseOf} from '../../model/plan.js'
 import {absent, absentIfNotServed, ifPresent, type Known, present, type Seen} from '../../model/seen.js'
 import type {BootstrapVerdict} from '../../ssh/bootstrap-check.js'
-import {byBootstrapSecret} from '../shared/indexes.js'
+import type {Companions} from '../../watch/bulk-read.js'
+import {byBootstrapSecret, byCluster, within} from '../shared/indexes.js'
 import {getBeside, getCluster, statusShape} from '../shared/observe.js'
 import {otherInfrastructureOf} from '../shared/ownership.js'
 import {findSite, goesWithNamespace, type Site} from '../shared/site.js'
 import {observePeers, type Peer} from './control-plane.js'
+import {mustLeave} from './eviction-marks.js'
 import {findNode, nodeClues} from './node.js'
 import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
 import {hasHadVm} from './vm-site.js'
@@ -79,6 +89,27 @@ export interface MachineFacts extends Lineage, Hosting {
   readonly peers?: Known<readonly Peer[]>
 }
 
+/** The bootstrap Secrets of a cluster's machines or, with its suffix, their user data. */
+function secretsOfCluster(
+  observer: Observer,
+  machine: Machine | undefined,
+  suffix = '',
+): Companions | undefined {
+  if (!machine) return undefined
+  return async () => {
+    const where = [byCluster, within(machine, clusterNameOf(machine))] as const
+    const peers = await observer.list<Machine>(MANAGEMENT, Machines, {
+      namespace: machine.metadata.namespace,
+      where,
+    })
+    return (ifPresent(peers) ?? []).flatMap(({spec: {bootstrap, infrastructureRef}}) =>
+      bootstrap?.dataSecretName && referredName(infrastructureRef, KubevirtMachines)
+        ? bootstrap.dataSecretName + suffix
+        : [],
+    )
+  }
+}
+
 async function observeLineage(observer: Observer, subject: KubevirtMachine): Promise<Lineage> {
   // A deletion needs only what says whether it is paused, and goes on without even that if it is gone.
   const isGoing = isDeleting(subject)
@@ -95,9 +126,12 @@ async function observeLineage(observer: Observer, subject: KubevirtMachine): Pro
     owner?.metadata.labels?.[CLUSTER_LABEL] ??
     owner?.spec.clusterName ??
     subject.metadata.labels?.[CLUSTER_LABEL]
+  const bootstrapName = isGoing ? undefined : owner?.spec.bootstrap?.dataSecretName
   const [cluster, bootstrapSecret] = await Promise.all([
     getCluster(observer, subject, clusterName).then(optional),
-    isGoing ? absent : getBeside(observer, Secrets, subject, owner?.spec.bootstrap?.dataSecretName),
+    bootstrapName
+      ? observer.get(MANAGEMENT, Secrets, beside(subject, bootstrapName), secretsOfCluster(observer, owner))
+      : absent,
   ])
   const findsItsVm = subject.spec?.infraClusterSecretRef || recordedVmLocation(subject)
   const providerName =
@@ -150,7 +184,13 @@ async function observeHosting(
   const unread = vm.is === 'unknown' ? vm : isDue ? undefined : absent
   const [instance, userData] = await Promise.all([
     unread ?? (isGoing ? absent : observer.get(infra, VirtualMachineInstances, key)),
-    unread ?? observer.get(infra, Secrets, userDataKey),
+    unread ??
+      observer.get(
+        infra,
+        Secrets,
+        userDataKey,
+        secretsOfCluster(observer, ifPresent(machine), USER_DATA_SUFFIX),
+      ),
   ])
   return {site, infra, vmKey: key, vm, instance, userDataKey, userData}
 }
@@ -201,6 +241,9 @@ export async function observeMachine(
   const machine = ifPresent(lineage.machine)
   const clues = nodeClues(subject, machine)
   const isLeaving = asked.has(Costly.pods)
+  // The plan for a machine that is up always asks for its Node, and a whole round is saved by not waiting for that.
+  const isUp = address && subject.status?.nodeupdated && isTrue(instance, 'Ready') && !mustLeave(instance)
+  const needsNode = asked.has(Costly.node) || isLeaving || (isUp && !pauseOf(subject, lineage.cluster))
   const locate = async (peer: KubevirtMachine): Promise<Hosting> =>
     observeHosting(observer, await observeLineage(observer, peer))
   const [dataVolumes, bootstrap, node, peers] = await Promise.all([
@@ -212,7 +255,7 @@ export async function observeMachine(
     asked.has(Costly.bootstrap) && address && privateKey
       ? observer.checkBootstrap(infra, {...key, address}, privateKey)
       : undefined,
-    asked.has(Costly.node) || isLeaving ? findNode(observer, workload, clues, isLeaving) : undefined,
+    needsNode ? findNode(observer, workload, clues, isLeaving) : undefined,
     isLeaving && machine ? observePeers(observer, machine, workload, locate) : undefined,
   ])
   const fieldSelector = fieldEquals('spec.nodeName', ifPresent(node)?.metadata.name ?? clues.name)

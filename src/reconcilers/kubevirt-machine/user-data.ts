@@ -8,7 +8,7 @@ import type {Labels, ObjectKey} from '../../model/object.js'
 import {ifPresent} from '../../model/seen.js'
 import {Sensitive} from '../../model/sensitive.js'
 import {otherTenantOf, ownerMark, type Tenant} from '../shared/ownership.js'
-import {isSameCloudConfig, withSshUser} from './cloud-config.js'
+import {isWithSshUser, withSshUser} from './cloud-config.js'
 import type {MachineFacts} from './observe.js'
 import {otherOwnerOf, userDataNameOf} from './virtual-machine.js'
 
@@ -33,13 +33,11 @@ function derive({stored, bootstrapData, publicKey}: UserDataInput): Sensitive {
     return current ?? known.content
 
   const bytes = bootstrapData.revealBytes()
-  const injected =
-    publicKey && isUtf8(bytes) ? withSshUser(bytes.toString(), publicKey.revealText()) : undefined
-  const wanted = injected === undefined ? bootstrapData : Sensitive.of(injected)
-  const isCurrent =
-    current &&
-    (wanted.equals(current) || (injected !== undefined && isSameCloudConfig(injected, current.revealText())))
-  return isCurrent ? current : wanted
+  if (!publicKey || !isUtf8(bytes)) return bootstrapData
+  const [text, key] = [bytes.toString(), publicKey.revealText()]
+  if (current && isWithSshUser(current.revealText(), text, key)) return current
+  const injected = withSshUser(text, key)
+  return injected === undefined ? bootstrapData : Sensitive.of(injected)
 }
 
 export function planUserData(input: UserDataInput): {actions: Action[]; content: Sensitive} {

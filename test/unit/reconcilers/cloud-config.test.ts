@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import {dump, load} from 'js-yaml'
 import {expect, it} from 'vitest'
-import {isSameCloudConfig, withSshUser} from '../../../src/reconcilers/kubevirt-machine/cloud-config.js'
+import {isWithSshUser, withSshUser} from '../../../src/reconcilers/kubevirt-machine/cloud-config.js'
 import {PUBLIC_KEY} from './world.js'
 
 const CAPK = {
@@ -67,11 +67,13 @@ it.each([
 })
 
 it('tells layout from meaning', () => {
-  const ours = inject("runcmd: ['join a']\n")
+  const body = "runcmd: ['join a']\n"
+  const isCurrent = (userData: string) => isWithSshUser(userData, HEADER + body, PUBLIC_KEY)
+  const ours = inject(body)
   const relaid = HEADER + dump(read(ours), {indent: 4, sortKeys: true})
-  expect(isSameCloudConfig(ours, relaid)).toBe(true)
-  expect(isSameCloudConfig(ours, relaid.replace('join a', 'join b'))).toBe(false)
-  expect(isSameCloudConfig(ours, relaid.replace('## template: jinja\n', ''))).toBe(false)
+  expect([ours, relaid, HEADER + body].map(isCurrent)).toEqual([true, true, false])
+  expect(isCurrent(relaid.replace('join a', 'join b'))).toBe(false)
+  expect(isCurrent(relaid.replace('## template: jinja\n', ''))).toBe(false)
 })
 
 it('changes nothing but users, and nothing more the second time, in any document', () => {
@@ -92,7 +94,7 @@ it('changes nothing but users, and nothing more the second time, in any document
         )
         const result = inject(body)
         expect(read(result)).toEqual({...read(body), users: [...users, CAPK]})
-        expect(isSameCloudConfig(result, withSshUser(result, PUBLIC_KEY)!)).toBe(true)
+        expect(isWithSshUser(withSshUser(result, PUBLIC_KEY)!, HEADER + body, PUBLIC_KEY)).toBe(true)
       },
     ),
     {seed: 7, numRuns: 300},
