@@ -54,7 +54,7 @@ function objectionTo(
 /** Keeps us from writing beside a controller that does the same job, or beside another copy of ourselves. */
 export class Rivals {
   election?: Election
-  /** A connection of its own, so that a renewal never queues behind the reconcilers' requests. */
+  /** A connection of its own, so that a renewal never queues behind the reconcilers' requests. A dry run renews nothing. */
   private readonly client: Client
   private readonly watches = new Map<RivalName, RivalWatch>()
   private readonly hasObjected = new Set<RivalName>()
@@ -68,11 +68,13 @@ export class Rivals {
     private readonly options: RivalsOptions,
   ) {
     const {endpoint, credentials} = management.server
-    this.client = new Client(endpoint, {
-      ...options.connection.options,
-      name: management.server.options.name,
-      credentials,
-    })
+    this.client = options.request.dryRun
+      ? management
+      : new Client(endpoint, {
+          ...options.connection.options,
+          name: management.server.options.name,
+          credentials,
+        })
   }
 
   get isDeciding(): boolean {
