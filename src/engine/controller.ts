@@ -59,7 +59,7 @@ export class Controller {
       clock,
       onIdle,
       monitor,
-      work: (job) => this.work(job),
+      work: (job, giveWay) => this.work(job, giveWay),
       isSharedPartBusy: () => cache.registry.management.server.isBusy,
     })
     const onWritten = follows ? () => {} : (change: ObservedChange) => this.wake(change)
@@ -79,6 +79,11 @@ export class Controller {
 
   get isIdle(): boolean {
     return this.queue.isIdle
+  }
+
+  /** Some passes have made objects, and have yet to leave their Events. They still do so after `stop`. */
+  get owesEvents(): boolean {
+    return this.executor.owesEvents
   }
 
   add(job: Job): void {
@@ -111,7 +116,7 @@ export class Controller {
     this.blindTo.delete(source)
   }
 
-  private async work(job: Job): Promise<void> {
+  private async work(job: Job, giveWay: () => Promise<void>): Promise<void> {
     const {guard, signal} = this.options
     const id = jobId(job)
     const isSelected = await this.options.isSelected(job).catch(() => false)
@@ -131,7 +136,7 @@ export class Controller {
     const result =
       standing.is === 'barred'
         ? {job, verdict: standing, writes: []}
-        : await new Pass(job, view, this.executor, this.serverClock).run()
+        : await new Pass(job, view, this.executor, giveWay, this.serverClock).run()
     this.heardWhileRunning.delete(id)
 
     if (result.verdict.is === 'barred') this.barred.set(id, job)

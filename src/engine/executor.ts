@@ -36,12 +36,21 @@ export interface Batch {
   readonly subject: KubeObject
   readonly view: PassView
   readonly actions: readonly Action[]
+  /** Given where the Events, and all after them, can wait for other passes. */
+  giveWay?(): Promise<void>
+}
+
+/** A write whose Event has yet to be left. */
+interface Unrecorded {
+  readonly action: Action
+  readonly at: Date
 }
 
 /** The only place where a reconciler's actions become requests. */
 export class Executor {
   private readonly clock: Clock
   private readonly events: EventRecorder
+  private readonly unrecorded = new Map<Batch, Unrecorded[]>()
   private hasWritten = false
 
   constructor(
@@ -52,8 +61,41 @@ export class Executor {
     this.events = new EventRecorder(cache.registry.management, options.notice)
   }
 
+  get owesEvents(): boolean {
+    return this.unrecorded.size > 0
+  }
+
   /** Gives false where the plan turned out to rest on old facts, and the rest of it was dropped. */
   async execute(batch: Batch, onOutcome: (outcome: Outcome) => void): Promise<boolean> {
+    if (!batch.giveWay || this.options.overlay) return this.performAll(batch, onOutcome)
+    const unrecorded: Unrecorded[] = []
+    this.unrecorded.set(batch, unrecorded)
+    try {
+      const isCurrent = await this.performAll(batch, onOutcome)
+      if (unrecorded.length === batch.actions.length) {
+        await batch.giveWay()
+        batch.view.forgetFirsthand()
+      }
+      return isCurrent
+    } finally {
+      await this.recordLate(batch, unrecorded).finally(() => this.unrecorded.delete(batch))
+    }
+  }
+
+  /** These heed every guard, but not the run's signal: an interruption must not lose seconds' worth of Events. */
+  private async recordLate({job, subject}: Batch, writes: readonly Unrecorded[]): Promise<void> {
+    try {
+      for (const {action, at} of writes)
+        await this.guarded(job, action, undefined, (options) =>
+          this.events.record(subject, action, at, options),
+        )
+    } catch (error) {
+      this.standingOf(job)
+      throw error
+    }
+  }
+
+  private async performAll(batch: Batch, onOutcome: (outcome: Outcome) => void): Promise<boolean> {
     const actions = await this.admit(batch, onOutcome)
     if (!actions) return false
     const written = new Map<string, KubeObject | undefined>()
@@ -144,21 +186,15 @@ export class Executor {
 
   /** `latest` is the object as an earlier action of the same plan left it. */
   private async perform(
-    {job, subject, view}: Batch,
+    batch: Batch,
     planned: Action,
     latest: KubeObject | undefined,
     onDone: () => void,
   ): Promise<KubeObject | undefined> {
+    const {job, subject, view} = batch
     const action = await withKeys(planned)
     const {overlay, signal} = this.options
-    if (!overlay) await this.options.guard.refresh(job.reconciler)
-    const {term} = this.standingOf(job, action)
-    const call = term && childController(signal, term)
-    const options: WriteOptions = {
-      signal: call?.signal ?? signal,
-      fence: () => void this.standingOf(job, action),
-    }
-    try {
+    return this.guarded(job, action, signal, async (options) => {
       const after = overlay
         ? overlay.write(action, this.clock.now())
         : await this.send(action, latest, view, options)
@@ -166,8 +202,25 @@ export class Executor {
       if (action.verb === 'create' || action.verb === 'patch') view.learn(action, seenIf(after))
       else view.doubt(action)
       this.options.onWritten({...action, before: action.verb === 'create' ? undefined : action.seen, after})
-      if (!overlay) await this.events.record(subject, action, this.clock.now(), options)
+      const unrecorded = this.unrecorded.get(batch)
+      if (unrecorded) unrecorded.push({action, at: this.clock.now()})
+      else if (!overlay) await this.events.record(subject, action, this.clock.now(), options)
       return after
+    })
+  }
+
+  /** Gives a write the options that stop it as soon as the job may no longer make it. */
+  private async guarded<T>(
+    job: Job,
+    action: Action,
+    signal: AbortSignal | undefined,
+    write: (options: WriteOptions) => Promise<T>,
+  ): Promise<T> {
+    if (!this.options.overlay) await this.options.guard.refresh(job.reconciler)
+    const {term} = this.standingOf(job, action)
+    const call = term && childController(signal, term)
+    try {
+      return await write({signal: call?.signal ?? signal, fence: () => void this.standingOf(job, action)})
     } finally {
       call?.abort(null)
     }

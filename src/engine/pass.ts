@@ -59,6 +59,7 @@ export class Pass {
     private readonly job: Job,
     private readonly view: PassView,
     private readonly executor: Executor,
+    private readonly giveWay: () => Promise<void>,
     private readonly clock: Clock = systemClock,
   ) {}
 
@@ -104,7 +105,8 @@ export class Pass {
     const untried = hasFailed ? [] : plan.actions.filter((action) => !this.undone.has(actionId(action)))
     if (untried.length > 0) {
       const subjectRef = {cluster: MANAGEMENT, resource: reconciler.resource, key}
-      if (this.view.vouchesFor(untried, subjectRef)) await this.execute(subject.value, untried)
+      if (this.view.vouchesFor(untried, subjectRef))
+        await this.execute(subject.value, untried, plan.canReportLater)
       return undefined
     }
 
@@ -117,10 +119,12 @@ export class Pass {
   private async execute(
     subject: KubeObject,
     actions: readonly Action[],
+    canReportLater = false,
   ): Promise<readonly Outcome[] | undefined> {
     const {job, view} = this
     const isProjected = view.hasReadProjection
-    const isCurrent = await this.executor.execute({job, subject, view, actions}, (outcome) => {
+    const giveWay = canReportLater ? this.giveWay : undefined
+    const isCurrent = await this.executor.execute({job, subject, view, actions, giveWay}, (outcome) => {
       const {action} = outcome
       if (outcome.is === 'done') {
         this.done.add(actionId(action))

@@ -8,6 +8,8 @@ const STARTS_PER_TURN = 4
 /** While what runs is stuck, so many more may start at each tick. */
 const RELIEF = 16
 const RELIEF_TICK_MS = 50
+/** After this long, an item that has given way goes first again. */
+const LONGEST_DEFERRAL_MS = 5000
 
 /** Hears of each step of an item through a queue. */
 export interface QueueMonitor<Item> {
@@ -22,13 +24,20 @@ export interface QueueOptions<Item> {
   /** Items of one lane share its workers. A lane that is stuck holds up no other. */
   laneOf(item: Item): string
   readonly workersPerLane: number
-  /** Must not reject. */
-  work(item: Item): Promise<void>
+  /** Must not reject. `giveWay` hands its worker to the items that wait, and resolves when it has one again. */
+  work(item: Item, giveWay: () => Promise<void>): Promise<void>
   /** Whether what all lanes share is at work. If not, what runs is waiting for something of its own. */
   isSharedPartBusy?(): boolean
   onIdle?(): void
   readonly monitor?: QueueMonitor<Item>
   readonly clock?: Clock
+}
+
+/** An item that has given way in the middle of its run. */
+interface Deferral<Item> {
+  readonly item: Item
+  readonly dueAt: number
+  resume(turn?: Turn<Item>): void
 }
 
 /** Holds each item once. One never runs twice at once, and adds during its run give one more. */
@@ -37,6 +46,8 @@ export class WorkQueue<Item> {
   private readonly lanes: Lanes<Item>
   private readonly states = new Map<string, 'waiting' | 'running' | 'again'>()
   private readonly delayed = new Map<string, {readonly dueAt: number; readonly timer: AbortController}>()
+  /** The oldest first. */
+  private readonly deferred = new Map<string, Deferral<Item>>()
   private readonly failures = new Map<string, number>()
   private readonly runs = new Set<Promise<void>>()
   private nextTurn?: NodeJS.Immediate
@@ -101,6 +112,7 @@ export class WorkQueue<Item> {
     this.isStopped = true
     clearImmediate(this.nextTurn)
     for (const id of this.delayed.keys()) this.cancelDelay(id)
+    for (const {resume} of this.deferred.values()) resume()
     await Promise.all(this.runs)
   }
 
@@ -115,10 +127,16 @@ export class WorkQueue<Item> {
 
   private takeTurn(): void {
     this.nextTurn = undefined
+    for (const [id, {item, dueAt}] of this.deferred) {
+      if (dueAt > this.clock.now().getTime()) break
+      this.lanes.hasten(id, item)
+    }
     for (let starts = 0; starts < STARTS_PER_TURN; starts++) {
       const turn = this.lanes.next()
       if (!turn) return void this.relieve()
-      this.start(turn)
+      const deferral = this.deferred.get(turn.id)
+      if (deferral) deferral.resume(turn)
+      else this.start(turn)
     }
     this.schedule()
   }
@@ -132,14 +150,33 @@ export class WorkQueue<Item> {
     this.schedule()
   }
 
-  private start({id, item, end}: Turn<Item>): void {
+  /** Resolves to the item's next turn, or to none once the queue has stopped. */
+  private defer({id, item, end}: Turn<Item>): Promise<Turn<Item> | undefined> {
+    return new Promise((resolve) => {
+      const resume = (turn?: Turn<Item>): void => {
+        this.deferred.delete(id)
+        resolve(turn)
+      }
+      this.deferred.set(id, {item, dueAt: this.clock.now().getTime() + LONGEST_DEFERRAL_MS, resume})
+      this.lanes.add(this.options.laneOf(item), id, item, 'deferred')
+      end()
+      this.schedule()
+    })
+  }
+
+  private start(first: Turn<Item>): void {
+    const {id, item} = first
+    let turn: Turn<Item> | undefined = first
+    const giveWay = async (): Promise<void> => {
+      if (turn && !this.isStopped) turn = await this.defer(turn)
+    }
     this.states.set(id, 'running')
     this.options.monitor?.started(item)
-    const run = this.options.work(item).then(() => {
+    const run = this.options.work(item, giveWay).then(() => {
       const isWantedAgain = this.states.get(id) === 'again'
       this.runs.delete(run)
       this.states.delete(id)
-      end()
+      turn?.end()
       this.options.monitor?.finished(item)
       this.schedule()
       if (isWantedAgain) this.add(item)

@@ -26,6 +26,8 @@ export interface Plan {
   readonly next: Next
   /** Asks for a costly fact. The driver fetches it and plans again before it acts. */
   readonly needs?: string
+  /** @internal All that follows these actions is to report them, so other objects' actions may go first. */
+  readonly canReportLater?: boolean
 }
 
 type Details = Omit<Next, 'is' | 'reason' | 'message'>

@@ -229,7 +229,12 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
   const creation = create(infra, VirtualMachines, body, 'the machine has no VM')
   const next = waiting('VMNotReady', 'The VM does not exist yet.', {on: creation})
   if (!subject.spec?.providerID)
-    return {actions: [...preparation, creation], next, findings: {conditions: [], ready: false}}
+    return {
+      actions: [...preparation, creation],
+      next,
+      findings: {conditions: [], ready: false},
+      canReportLater: true,
+    }
 
   // A second VM has none of the first one's state. On a first control-plane machine, it founds an empty cluster.
   const why = 'its VM is gone, and a new one would bootstrap again from empty disks'

@@ -5,8 +5,12 @@ import {aborted, childController} from '../../kube/abort.js'
 import {jittered, systemClock} from '../../kube/clock.js'
 import {UnknownFact} from '../../kube/errors.js'
 import {segment} from '../../kube/paths.js'
+import {Clusters, Machines} from '../../model/cluster-api.js'
+import {MANAGEMENT} from '../../model/cluster-ref.js'
+import {Secrets} from '../../model/core.js'
 import {formatDuration} from '../../model/duration.js'
 import {Exit, explain, Failure} from '../../model/failure.js'
+import type {Resource} from '../../model/resource.js'
 import {ClusterCache} from '../../watch/cluster-cache.js'
 import {DEFAULT_SYNC_PERIOD_MS} from '../../watch/list-watch.js'
 import {type Connection, connectionText, resolveConnection} from '../connection.js'
@@ -21,15 +25,19 @@ import {Rivals} from './rivals.js'
 import {awaitingMachines} from './scaling.js'
 import {Selection, type Unlisted} from './selection.js'
 import {confined, hostedFor} from './shard.js'
-import {readTargets, type Targets} from './targets.js'
+import {isEssential, readTargets, type Targets} from './targets.js'
 
 /** A single run that lasts longer than this keeps its lists fresh, so that it still notices a pause. */
 const WATCH_AFTER_MS = 2000
 /** How long a run that stays waits for a remote cluster's first answer. A later answer wakes whoever needed it. */
 const PATIENCE_MS = 2000
+/** How long a run that is stopped goes on leaving the Events for what it has made. */
+const LAST_EVENTS_MS = 2000
 
 class Run {
   private readonly stopping: AbortController
+  /** Rivals are heeded for as long as anything is written. */
+  private readonly closing = childController()
   private readonly cache: ClusterCache
   private readonly selection: Selection
   private readonly rivals: Rivals
@@ -42,7 +50,7 @@ class Run {
   constructor(
     private readonly request: ReconcileRequest,
     private readonly targets: Targets,
-    connection: Connection,
+    private readonly connection: Connection,
     private readonly listener: ReconcileListener,
     private readonly monitoring: Monitoring,
     outerSignal: AbortSignal,
@@ -67,7 +75,7 @@ class Run {
       request,
       connection,
       isAsked,
-      signal,
+      signal: this.closing.signal,
       notice,
       onChange: () => {
         this.controller.resume()
@@ -114,8 +122,12 @@ class Run {
       if (!this.firstSync) throw signal.reason
     } finally {
       this.stopping.abort()
+      const stopped = this.controller.stop()
+      if (this.controller.owesEvents)
+        await Promise.race([stopped, systemClock.sleep(LAST_EVENTS_MS, this.closing.signal)])
+      this.closing.abort(signal.reason)
       this.cache.close()
-      await Promise.allSettled([starting, this.controller.stop()])
+      await Promise.allSettled([starting, stopped])
       await this.rivals.close()
     }
     return this.ledger.items()
@@ -124,6 +136,7 @@ class Run {
   private async start(): Promise<void> {
     const {mode, timeoutMs} = this.request
     if (mode === 'wait' && timeoutMs) void this.expireAfter(timeoutMs)
+    if (this.request.dryRun) this.readAhead()
     await this.selection.resolve()
     const {jobs, unlisted} = await this.selection.jobs()
     this.stopping.signal.throwIfAborted()
@@ -139,6 +152,23 @@ class Run {
     if (jobs.length === 0) this.finishFirstSync()
     if (mode !== 'once') void this.poll()
     this.stopIfFinished()
+  }
+
+  /**
+   * Asks at once for what the passes would come to one after another, which saves round trips. A real run
+   * may first have to wait for a Lease, and is better off with lists from after that.
+   */
+  private readAhead(): void {
+    const resources = this.targets.reconcilers.filter(isEssential).map(({resource}) => resource)
+    if (resources.length === 0) return
+    const {schemas} = this.cache.registry.management
+    // Whoever needs an answer also hears of its failure.
+    void Promise.allSettled([
+      ...[Clusters, Machines, Secrets, ...resources].map((resource: Resource) =>
+        this.cache.source(MANAGEMENT, resource, this.connection.scope),
+      ),
+      ...resources.map((resource) => schemas.statusFieldsOf(resource)),
+    ])
   }
 
   /** A kind that cannot be listed ends the run only if it is needed, and a controller waits even for that. */

@@ -8,12 +8,15 @@ function setUp(workersPerLane = 1, isSharedPartBusy = () => false) {
   const started: string[] = []
   const running = new Map<string, () => void>()
   const sleeps: {ms: number; wake(): void; signal?: AbortSignal}[] = []
+  const ways = new Map<string, () => Promise<void>>()
+  const time = {ms: 0}
   const clock = {
-    now: () => new Date(0),
+    now: () => new Date(time.ms),
     sleep: (ms, signal) => new Promise<void>((wake) => sleeps.push({ms, wake, signal})),
   }
-  const work = (item: string) =>
+  const work = (item: string, giveWay) =>
     new Promise<void>((finish) => {
+      ways.set(item, giveWay)
       started.push(item)
       running.set(item, finish)
     })
@@ -36,7 +39,20 @@ function setUp(workersPerLane = 1, isSharedPartBusy = () => false) {
     for (const item of items) queue.add(item)
     return settle()
   }
-  return {queue, started, add, finish, settle, delays: () => sleeps.filter(({signal}) => !signal?.aborted)}
+  const giveWay = (item: string) => {
+    void ways.get(item)!().then(() => started.push(`${item} resumed`))
+    return settle()
+  }
+  return {
+    queue,
+    started,
+    giveWay,
+    time,
+    add,
+    finish,
+    settle,
+    delays: () => sleeps.filter(({signal}) => !signal?.aborted),
+  }
 }
 
 it('is first in, first out, and holds a waiting item once', async () => {
@@ -150,4 +166,31 @@ it('lets more start while what runs is stuck, but not while the shared part is a
   expect(started).toHaveLength(20)
   await tick()
   expect(started).toHaveLength(30)
+})
+
+it('resumes an item that gave way once no other waits, and runs it again only after its end', async () => {
+  const {queue, started, add, finish, giveWay} = setUp()
+  await add('a/1', 'a/2')
+  queue.add('a/3', 'routine')
+  await giveWay('a/1')
+  await add('a/1')
+  await finish('a/2')
+  await finish('a/3')
+  expect([started, queue.isIdle]).toEqual([['a/1', 'a/2', 'a/3', 'a/1 resumed'], false])
+  await finish('a/1')
+  await finish('a/1')
+  expect([started.slice(4), queue.isIdle]).toEqual([['a/1'], true])
+})
+
+it('lets an item give way for 5 s at most, and not past a stop', async () => {
+  const {queue, started, settle, finish, giveWay, time} = setUp()
+  for (const item of ['a/1', 'a/2', 'a/3', 'a/4']) queue.add(item, 'routine')
+  await settle()
+  await giveWay('a/1')
+  time.ms = 5000
+  await giveWay('a/2')
+  await finish('a/1')
+  void queue.stop()
+  await settle()
+  expect(started).toEqual(['a/1', 'a/2', 'a/1 resumed', 'a/3', 'a/2 resumed'])
 })
