@@ -72,6 +72,12 @@ export class Chronicle {
     if (life.versions.length === 0) life.versions.push(object)
     this.changedAt = performance.now()
   }
+
+  /** Takes a fuller view of the state that was seen last. */
+  complete(object: any) {
+    const life = this.lives.get(object.metadata.uid)
+    if (life && revisionOf(latest(life)) === revisionOf(object)) life.versions.splice(-1, 1, object)
+  }
 }
 
 export class History {
@@ -115,6 +121,11 @@ export class History {
     return (await Promise.all(answers)).every(Boolean)
   }
 
+  private async complete(role: Role, resource: any) {
+    const {items} = await this.fleet[role].client.list(resource).catch(() => ({items: []}))
+    for (const object of items) this.chronicles.get(tenantIn(object.metadata) ?? '')?.complete(object)
+  }
+
   private async watch(role: Role, resource: any, signal: AbortSignal) {
     const see = (object: any, isGone = false) =>
       this.chronicles.get(tenantIn(object.metadata) ?? '')?.see(role, object, isGone)
@@ -123,6 +134,9 @@ export class History {
       syncPeriodMs: 500,
     })) {
       if ('object' in event) see(event.object, event.type === 'DELETED')
+      // A watch outlives an edit to its CRD by some seconds, and prunes the new fields until it ends.
+      if (event.type === 'watching' && resource.kind.startsWith('Kubevirt'))
+        await this.complete(role, resource)
       if (event.type !== 'synced') continue
       const listed = new Set(event.objects.map(({metadata}) => metadata.uid))
       for (const object of event.objects) see(object)

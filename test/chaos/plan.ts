@@ -180,7 +180,8 @@ export function planOf(seed: number): Plan {
     tunnels: dice.oneIn(5) && scenario !== 'upgrade',
     startsFirst: mode === 'watch' && dice.oneIn(2),
     format: dice.pick(['table', 'json', 'yaml']),
-    polls: mode === 'once' || !dice.oneIn(3),
+    // An upgraded CRD changes no object, so only the poll brings a settled one to the new shape.
+    polls: mode === 'once' || !dice.oneIn(3) || upgradesCrds(seed),
     changes: changesOf(seed, scenario, isProcess),
   }
 }
