@@ -1,6 +1,7 @@
 // `kubectl capk apply` beside `kubectl apply --server-side`, whole processes, on one real API server.
 import {readFileSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
+import {setTimeout as sleep} from 'node:timers/promises'
 import {componentsOf} from '../src/apply/input/config-maps.js'
 import {Faults} from '../src/apply/input/faults.js'
 import {Substitution} from '../src/apply/input/substitution.js'
@@ -13,10 +14,13 @@ import {
   upstreamMissing,
   upstreamPath,
 } from '../test/support/index.js'
-import {costOf, interleaved, report} from './measure.js'
+import {costOf, interleaved, median, report, timed} from './measure.js'
 
 const OBJECTS = 500
 const ROUNDS = 9
+const PROVIDER_ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
+/** A server goes on working after a CRD is written, which must not cost the next rival. */
+const SETTLING_MS = 1200
 const PAIRS = {
   CAPK: ['capk-v0.10.5', 'capk-v0.11.2'],
   'Cluster API': ['cluster-api-v1.13.5', 'cluster-api-v1.14.0'],
@@ -73,36 +77,50 @@ async function plainRelease(text: string, isConfigMap: boolean): Promise<string>
   return new Substitution(new Map(), faults).fill(source).text
 }
 
-async function provider(name: string, releases: string[]) {
+/** Installs, upgrades and repeats on two new servers, and gives each rival's times. */
+async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
   const options = {crds: ['upstream/cert-manager' as const]}
   const world = await startClusters({ours: options, theirs: options})
   try {
     const isConfigMap = name === 'OpenShift'
     const plain = join(world.folder, 'plain.yaml')
     await world.theirs.apply({apiVersion: 'v1', kind: 'Namespace', metadata: {name: 'openshift-cluster-api'}})
-    for (const [at, release] of releases.entries()) {
+    const times = {ours: [] as number[], theirs: [] as number[]}
+    for (const release of [...releases, releases.at(-1)]) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
       writeFileSync(plain, await plainRelease(text, isConfigMap))
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
-        : ['-f', file, '--substitute']
+        : ['-f', file]
       const rivals = {
-        ours: () => succeeding(capk(['apply', ...source, '--prune'], {kubeconfig: world.ours.admin})),
-        theirs: () =>
-          succeeding(kubectl(['apply', '--server-side', '-f', plain], {kubeconfig: world.theirs.admin})),
+        ours: () => capk(['apply', ...source, '--prune'], {kubeconfig: world.ours.admin}),
+        theirs: () => kubectl(['apply', '--server-side', '-f', plain], {kubeconfig: world.theirs.admin}),
       }
-      compare(`${name}: ${at === 0 ? 'install' : 'upgrade'} (one run)`, await interleaved(1, rivals))
-      if (at === 1) compare(`${name}: repeat`, await interleaved(3, rivals))
+      for (const rival of isOursFirst ? (['ours', 'theirs'] as const) : (['theirs', 'ours'] as const)) {
+        await sleep(SETTLING_MS)
+        times[rival].push(await timed(() => succeeding(rivals[rival]())))
+      }
     }
+    return times
   } finally {
     await world.stop()
   }
 }
 
+async function provider(name: string, releases: string[]) {
+  const lives: Awaited<ReturnType<typeof lifeOf>>[] = []
+  for (let round = 0; round < PROVIDER_ROUNDS; round++)
+    lives.push(await lifeOf(name, releases, round % 2 === 0))
+  for (const [at, step] of ['install', 'upgrade', 'repeat'].entries()) {
+    const of = (rival: 'ours' | 'theirs') => median(lives.map((life) => life[rival][at]!))
+    compare(`${name}: ${step}`, {ours: of('ours'), theirs: of('theirs')})
+  }
+}
+
 export default async function () {
-  await configMaps()
+  if (!process.env.SKIP) await configMaps()
   if (upstreamMissing) report('Real providers', 'skipped: their manifests are not here')
   else for (const [name, releases] of Object.entries(PAIRS)) await provider(name, releases)
 }

@@ -3,13 +3,12 @@ import {isApiError, NotServed} from '../kube/errors.js'
 import {ConfigMaps} from '../model/core.js'
 import {Failure} from '../model/failure.js'
 import {CRD, groupKindOf, inStages} from '../model/group-kind.js'
-import type {AnyObject} from '../model/object.js'
-import {type Readiness, readinessOf} from '../model/readiness.js'
 import type {Resource} from '../model/resource.js'
 import {takeOver} from './adoption.js'
 import {PROVIDER_RECORD} from './clusterctl.js'
 import {concurrently} from './concurrency.js'
 import type {Context} from './context.js'
+import {awaitEstablished} from './establishing.js'
 import type {Inventory} from './inventory.js'
 import {isWebhookConfiguration, type Removal, remove} from './pruning.js'
 import {refusalText} from './refusals.js'
@@ -19,17 +18,9 @@ import {RunLock} from './run-lock.js'
 import {isChange, isStopper, type Step} from './step.js'
 import {asRefusal} from './survey.js'
 import {contextOf, namespaceIdentity, type Verdict} from './verdict.js'
-import {awaitReady} from './waiting.js'
 
-const ESTABLISHING_MS = 60_000
 /** A server's own caches learn of a new CRD, role or deleted webhook a moment after the write. */
 const CATCH_UP_PAUSES_MS = [50, 100, 200, 400, 800, 1500, 3000]
-
-/** A bad bundle is mended by an injector, which needs the Certificate of a later stage. */
-function establishment(definition: AnyObject | undefined): Readiness {
-  const readiness = readinessOf(definition)
-  return readiness.message.startsWith('InvalidCABundle') ? {status: 'Current', message: ''} : readiness
-}
 
 function expected(error: unknown, {signal}: Context): Failure {
   if (error instanceof Failure && !signal.aborted) return error
@@ -135,22 +126,9 @@ export class Execution {
         return done
       },
     )
-    if (!written.some(isStopper))
-      await this.establish(written.filter(({target}) => groupKindOf(target.object) === CRD))
-  }
-
-  private async establish(definitions: readonly Step[]): Promise<void> {
-    const latest = await awaitReady(this.context, definitions, ESTABLISHING_MS, establishment)
-    const hasFailure = latest.some(({live}) => establishment(live).status === 'Failed')
-    for (const step of latest) {
-      const {status, message} = establishment(step.live)
-      const isToBlame = hasFailure ? status === 'Failed' : status !== 'Current'
-      this.note([
-        isToBlame
-          ? {...step, outcome: 'failed', message: `Applied, but not established (${message}).`}
-          : step,
-      ])
-    }
+    if (written.some(isStopper)) return
+    const definitions = written.filter(({target}) => groupKindOf(target.object) === CRD)
+    this.note(await awaitEstablished(context, definitions))
   }
 
   private async write(step: Step): Promise<Step> {

@@ -84,9 +84,10 @@ export function refusal(
 async function dryRun(
   context: Context,
   target: ResolvedManifest,
+  wantsMetadataOnly = false,
 ): Promise<[result: AnyObject, taken: Conflict[]]> {
   try {
-    return [await serverSideApply(context, target, {dryRun: true, force: false}), []]
+    return [await serverSideApply(context, target, {dryRun: true, force: false, wantsMetadataOnly}), []]
   } catch (error) {
     const conflicts = conflictsIn(error)
     if (conflicts.length === 0 || !conflicts.every((conflict) => isAllowed(context, conflict))) throw error
@@ -119,7 +120,7 @@ export async function rehearse(
   rereads = MOST_REREADS,
 ): Promise<Step> {
   if (!live) {
-    await dryRun(context, target)
+    await dryRun(context, target, true)
     return {target, ...creation(context, target)}
   }
   const {fieldManager, adopt} = context

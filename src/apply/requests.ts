@@ -1,6 +1,7 @@
 import {randomUUID} from 'node:crypto'
 import yaml from 'js-yaml'
 import type {Call} from '../kube/client.js'
+import {metadataOnly} from '../kube/paths.js'
 import {type AnyObject, keyOf} from '../model/object.js'
 import {KUBECTL_SCHEMA} from '../model/yaml/schema.js'
 import type {Context} from './context.js'
@@ -16,6 +17,8 @@ export interface ApplyOptions {
   readonly force: boolean
   /** The object that was judged. One that has since taken its name is left alone. */
   readonly uid?: string
+  /** Spares the server sending back a large object that nobody reads. */
+  readonly wantsMetadataOnly?: boolean
 }
 
 export function hasLargeInteger(value: unknown): boolean {
@@ -61,11 +64,13 @@ function patchCall(
   }
 }
 
-function applyCall(context: Context, target: Subject, {dryRun, force, uid}: ApplyOptions): Call {
+function applyCall(context: Context, target: Subject, options: ApplyOptions): Call {
+  const {dryRun, force, uid, wantsMetadataOnly} = options
   const body = {...target.object, metadata: {...target.object.metadata, uid}}
   const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
+  const headers = {...call.headers, ...(wantsMetadataOnly && {accept: metadataOnly('PartialObjectMetadata')})}
   // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
-  return {...call, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
+  return {...call, headers, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
 }
 
 export function serverSideApply(

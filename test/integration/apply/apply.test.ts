@@ -30,6 +30,23 @@ const inventory = configMap('capk-set-demo')
 const CONFIG_MAP_RIGHTS = {apiGroups: [''], resources: ['configmaps'], verbs: ['*']}
 
 describe('applying', () => {
+  test('stops at a CRD whose names are taken, and says why', async () => {
+    const s = await scene(cluster)
+    await cluster.apply(crd('taken.test'))
+    const rival = {
+      ...crd('taken.test', ['v1'], undefined, {names: {kind: 'Widget', plural: 'gadgets'}}),
+      metadata: {name: 'gadgets.taken.test'},
+    }
+    const run = await s.apply([rival, crd('free.test'), configMap('later')])
+    expect(run.code).toBe(1)
+    expect(outcomes(run.json)).toEqual({
+      'CustomResourceDefinition/gadgets.taken.test': 'failed',
+      'CustomResourceDefinition/widgets.free.test': 'created',
+    })
+    expect(item(run, 'gadgets.taken.test').message).toMatch(/^Applied, but not established .*already in use/)
+    expect(await s.read(configMap('later'))).toBeUndefined()
+  })
+
   test('goes in stages, marks what a dry run cannot verify, and records an ApplySet', async () => {
     const s = await scene(cluster)
     const inNew = {namespace: 'staged'}
