@@ -5,12 +5,14 @@ import {setTimeout as sleep} from 'node:timers/promises'
 import {componentsOf} from '../src/apply/input/config-maps.js'
 import {Faults} from '../src/apply/input/faults.js'
 import {Substitution} from '../src/apply/input/substitution.js'
+import {qualifiedName} from '../src/model/resource.js'
 import {
   capk,
   kubectl,
   parseObjects,
   Running,
   startClusters,
+  type TestCluster,
   upstreamMissing,
   upstreamPath,
 } from '../test/support/index.js'
@@ -18,7 +20,7 @@ import {costOf, interleaved, median, report, timed} from './measure.js'
 
 const OBJECTS = 500
 const ROUNDS = 9
-const PROVIDER_ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3)
+const PROVIDER_ROUNDS = 3
 /** A server goes on working after a CRD is written, which must not cost the next rival. */
 const SETTLING_MS = 1200
 const PAIRS = {
@@ -77,6 +79,14 @@ async function plainRelease(text: string, isConfigMap: boolean): Promise<string>
   return new Substitution(new Map(), faults).fill(source).text
 }
 
+/** kubectl ends before its CRDs can be used. This watches for that moment at next to no cost. */
+async function served({client}: TestCluster, kinds: string[]) {
+  for (; ; await sleep(20)) {
+    const names = (await client.schemas.discovery.refresh()).resources.map(qualifiedName)
+    if (kinds.every((kind) => names.includes(kind))) return
+  }
+}
+
 /** Installs, upgrades and repeats on two new servers, and gives each rival's times. */
 async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
   const options = {crds: ['upstream/cert-manager' as const]}
@@ -85,11 +95,14 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
     const isConfigMap = name === 'OpenShift'
     const plain = join(world.folder, 'plain.yaml')
     await world.theirs.apply({apiVersion: 'v1', kind: 'Namespace', metadata: {name: 'openshift-cluster-api'}})
-    const times = {ours: [] as number[], theirs: [] as number[]}
+    const times: Record<'ours' | 'theirs' | 'established', number[]> = {ours: [], theirs: [], established: []}
     for (const release of [...releases, releases.at(-1)]) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
       writeFileSync(plain, await plainRelease(text, isConfigMap))
+      const kinds = parseObjects(readFileSync(plain, 'utf8'))
+        .filter(({kind}) => kind === 'CustomResourceDefinition')
+        .map(({metadata}) => metadata.name)
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
@@ -100,7 +113,9 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
       }
       for (const rival of isOursFirst ? (['ours', 'theirs'] as const) : (['theirs', 'ours'] as const)) {
         await sleep(SETTLING_MS)
-        times[rival].push(await timed(() => succeeding(rivals[rival]())))
+        const ms = await timed(() => succeeding(rivals[rival]()))
+        times[rival].push(ms)
+        if (rival === 'theirs') times.established.push(ms + (await timed(() => served(world.theirs, kinds))))
       }
     }
     return times
@@ -114,13 +129,15 @@ async function provider(name: string, releases: string[]) {
   for (let round = 0; round < PROVIDER_ROUNDS; round++)
     lives.push(await lifeOf(name, releases, round % 2 === 0))
   for (const [at, step] of ['install', 'upgrade', 'repeat'].entries()) {
-    const of = (rival: 'ours' | 'theirs') => median(lives.map((life) => life[rival][at]!))
+    const of = (rival: keyof (typeof lives)[number]) => median(lives.map((life) => life[rival][at]!))
     compare(`${name}: ${step}`, {ours: of('ours'), theirs: of('theirs')})
+    if (step !== 'repeat')
+      compare('  until its CRDs are served', {ours: of('ours'), theirs: of('established')})
   }
 }
 
 export default async function () {
-  if (!process.env.SKIP) await configMaps()
+  await configMaps()
   if (upstreamMissing) report('Real providers', 'skipped: their manifests are not here')
   else for (const [name, releases] of Object.entries(PAIRS)) await provider(name, releases)
 }

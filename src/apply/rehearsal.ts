@@ -19,6 +19,7 @@ import {PROVIDER_LABEL} from './input/manifest.js'
 import {PART_OF} from './inventory.js'
 import {type Conflict, conflictsIn, conflictText, refusalText} from './refusals.js'
 import {hasLargeInteger, printable, readExactly, serverSideApply} from './requests.js'
+import {withoutSharedSchemas} from './schema-changes.js'
 import type {Finding, Step} from './step.js'
 import type {ResolvedManifest} from './targets.js'
 import {warningsFor} from './warnings.js'
@@ -134,7 +135,11 @@ export async function rehearse(
     : [live, result]
   const [owned, toOwn] = [live, result].map((object) => appliedEntry(object, fieldManager)?.fieldsV1)
   // Only a kind without a status subresource takes its status from the input.
-  const changes = changesBetween(before, after, toOwn?.['f:status'] !== undefined)
+  const changes = changesBetween(
+    withoutSharedSchemas(before, after),
+    withoutSharedSchemas(after, before),
+    toOwn?.['f:status'] !== undefined,
+  )
   if (
     changes.length > 0 &&
     rereads > 0 &&
