@@ -19,7 +19,7 @@ function row([reason, entry]: [string, Entry]): string {
 const blocks = [
   '<!-- Generated from src/diagnose/catalogue.ts by `npm run docs`. -->',
   '# Reasons',
-  'These are all the reasons that [`why`](describe.md) and `top` give. Where several apply to one machine or group, the first on this page is its blocker. A word in italics stands for a name or a value. `--stuck-after` replaces every limit but "At once".',
+  'These are all the reasons that [`why`](describe.md), `top` and `check` give. Where several apply to one machine or group, the first on this page is its blocker. A word in italics stands for a name or a value. `--stuck-after` replaces every limit but "At once".',
   ...Object.entries(SECTIONS).flatMap(([title, entries]) => [
     `## ${title}`,
     [

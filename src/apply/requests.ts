@@ -12,6 +12,8 @@ const UNFIT_FOR_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g
 
 type Subject = Pick<ResolvedManifest, 'resource' | 'object'>
 
+type Sender = Pick<Context, 'client' | 'fieldManager' | 'signal'>
+
 export interface ApplyOptions {
   readonly dryRun: boolean
   readonly force: boolean
@@ -47,7 +49,7 @@ export function printable<T extends object>(value: T): T {
 }
 
 function patchCall(
-  {fieldManager, signal}: Context,
+  {fieldManager, signal}: Sender,
   {object}: Subject,
   type: string,
   body: unknown,
@@ -64,7 +66,7 @@ function patchCall(
   }
 }
 
-function applyCall(context: Context, target: Subject, options: ApplyOptions): Call {
+function applyCall(context: Sender, target: Subject, options: ApplyOptions): Call {
   const {dryRun, force, uid, wantsMetadataOnly} = options
   const body = {...target.object, metadata: {...target.object.metadata, uid}}
   const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
@@ -73,11 +75,7 @@ function applyCall(context: Context, target: Subject, options: ApplyOptions): Ca
   return {...call, headers, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
 }
 
-export function serverSideApply(
-  context: Context,
-  target: Subject,
-  options: ApplyOptions,
-): Promise<AnyObject> {
+export function serverSideApply(context: Sender, target: Subject, options: ApplyOptions): Promise<AnyObject> {
   return context.client.callForObject(target.resource, applyCall(context, target, options))
 }
 

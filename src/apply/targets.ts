@@ -35,7 +35,7 @@ export function definedKind(definition: KubeObject): string {
   return `${textAt(definition, 'spec', 'names', 'kind')}.${textAt(definition, 'spec', 'group')}`
 }
 
-function locate(
+export function locate(
   {apiVersion, kind}: Manifest['object'],
   served: Resource<AnyObject>[],
   catalog: Catalog,

@@ -26,6 +26,10 @@ export interface Entry<Says extends string = string> {
   /** For the manual, where the message is all in somebody else's words. */
   readonly means?: string
   readonly remedy: string
+  /** The remedy where `check` finds it in a manifest, if that is another. */
+  readonly inManifest?: string
+  /** Many objects of a manifest would repeat it, so `check` gives it once. */
+  readonly isOfMany?: true
   /** For how many minutes it is an ordinary wait. `unknown` says nothing of the fleet, however long it lasts. */
   readonly limit: number | 'unknown'
   /** The controller whose move it is. If that one is down, it is the cause. */
@@ -55,6 +59,7 @@ const unknown = after('unknown')
 
 const holdsDeletion = true
 const isSymptom = true
+const isOfMany = true
 const OF_PROVIDER = 'Look at the controller, or let `reconcile` do its work.'
 
 /** In the order of ranking: where several apply to one object, the first is its blocker. */
@@ -67,6 +72,7 @@ export const SECTIONS = {
         means: 'The controller whose move it is has let its Lease run out, or its Deployment has no pod.',
         next: 'reconcile',
         holdsDeletion,
+        inManifest: "Mend the controller's Deployment before you apply.",
       },
     ),
     ControllerAbsent: after(10)('{wait} {state}', 'Start the provider, or run `reconcile`.', {
@@ -80,6 +86,9 @@ export const SECTIONS = {
       means: "The infra cluster's kubeconfig is missing, unsafe or rejected.",
       next: 'credentials',
       holdsDeletion,
+      inManifest:
+        'Put a working kubeconfig, with an inline token or certificate, under the key `kubeconfig` of the Secret.',
+      isOfMany,
     }),
   },
   Hosts: {
@@ -192,6 +201,7 @@ export const SECTIONS = {
     NotServed: blocked('{problem}', 'Install the provider that defines the kind.', {
       means: 'A kind that is needed is not installed.',
       next: 'list',
+      inManifest: 'Install what defines the kind, or correct the manifest.',
     }),
   },
   'Cluster infrastructure': {
@@ -238,6 +248,7 @@ export const SECTIONS = {
     CloudInitConflict: blocked(
       'The template has a cloud-init volume of its own, {volume}. KubeVirt reads only the first, so the guest never gets its bootstrap data',
       'Remove that volume and its disk from the template, and roll the machines out.',
+      {inManifest: 'Remove that volume and its disk. Put what it holds into the bootstrap config.'},
     ),
     InvalidRunStrategy: blocked('{object} sets both running and runStrategy', 'Remove one of the two.'),
     VMCreateFailed: blocked(
@@ -283,7 +294,9 @@ export const SECTIONS = {
     ),
   },
   Volumes: {
-    QuotaExceeded: blocked('{object} refuses {what}', 'Raise the quota, or free what uses it.'),
+    QuotaExceeded: blocked('{object} refuses {what}', 'Raise the quota, or free what uses it.', {
+      inManifest: 'Ask for fewer or smaller machines, or raise the quota.',
+    }),
     StorageClassNotFound: blocked(
       '{object}, which claim {claim} asks for, does not exist',
       'Create the storage class, or name another in the template.',
@@ -414,6 +427,7 @@ export const SECTIONS = {
     NetworkOverlap: after(10)(
       "The cluster's {kind} range {range} overlaps {infra}",
       'Give the cluster ranges of its own. That takes a new cluster.',
+      {inManifest: 'Choose a range that is not in use. It cannot be changed once the cluster exists.'},
     ),
     BootstrapUnverified: unknown(
       'Cannot verify from here that {object} has bootstrapped',
@@ -574,6 +588,61 @@ export const SECTIONS = {
       '{object} is paused by {how}, so no controller acts on it',
       'Resume it, unless a `clusterctl move` is under way.',
       {next: 'resume', holdsDeletion},
+    ),
+  },
+  'Before a manifest is applied': {
+    NamespaceNotFound: blocked(
+      '{object} does not exist on the {role} cluster',
+      'Create the namespace, or name another.',
+      {isOfMany},
+    ),
+    SecretKeyNotFound: blocked(
+      '{object} has no key {key}, which {holder} refers to',
+      'Add the key, or correct the reference.',
+    ),
+    TopologyInvalid: blocked(
+      'The topology of {object} does not fit {class}: {why}',
+      'Correct the topology, or the ClusterClass.',
+    ),
+    InvalidField: blocked("The VM's field {field} must be {expected}", 'Correct the field.'),
+    NoVMTemplate: blocked('{object} describes no VM', 'Set `virtualMachineTemplate.spec.template.spec`.'),
+    DiskWithoutVolume: blocked(
+      "The VM's disk {disk} has no volume of that name",
+      'Give the disk and its volume the same name.',
+    ),
+    VMNeverStarts: blocked(
+      'The VM would never start: {why}',
+      'Use the run strategy Always, and no start strategy.',
+    ),
+    InvalidRange: blocked(
+      "The cluster's {kind} range {range} is no CIDR block",
+      'Write it like 10.243.0.0/16.',
+    ),
+    InfraRightsMissing: blocked(
+      'In namespace {namespace} of the infra cluster, the kubeconfig of {object} may not: {rights}',
+      "Grant those rights to the kubeconfig's user.",
+      {isOfMany},
+    ),
+    InstanceTypeNotFound: blocked(
+      '{object}, which {holder} refers to, does not exist on the infra cluster',
+      'Create it there, or name another.',
+    ),
+    EvenEtcdMembers: blocked(
+      'With {count} replicas, {group} would have an even number of etcd members. They survive no more failures than {fewer} would',
+      'Use an odd number of replicas, such as 3.',
+    ),
+    WorkersTooNew: blocked(
+      "The workers' version {version} is newer than the control plane's, {limit}",
+      "Give the workers the control plane's version, or upgrade the control plane first.",
+    ),
+    DryRunRefused: blocked('The server refuses {object}', 'Correct what the message names.'),
+    TemplateImmutable: blocked(
+      "{object} exists with another spec. The provider's webhook refuses to change that, except in a dry run",
+      'Give the changed template a new name, and refer to that.',
+    ),
+    WebhookDown: blocked(
+      'The server would refuse {object}, since a webhook does not answer',
+      'Mend the controller that serves the webhook before you apply.',
     ),
   },
   'Before a host is drained': {

@@ -21,7 +21,7 @@ import {
 } from '../model/hosted.js'
 import {keyText, type ObjectKey} from '../model/object.js'
 import type {Reader} from '../model/reader.js'
-import {ifPresent} from '../model/seen.js'
+import {ifPresent, present} from '../model/seen.js'
 import type {Sensitive} from '../model/sensitive.js'
 import type {ServerOptions} from './api-server.js'
 import {Client} from './client.js'
@@ -59,6 +59,29 @@ function openAny(openers: readonly Opener[], speaksTls: boolean, signal: AbortSi
   })
 }
 
+function kubeconfigOf(secret: Secret | undefined, role: ClusterRef['role'], origin: string): Sensitive {
+  const field = role === 'infra' ? 'kubeconfig' : 'value'
+  const content = secret?.data?.[field]
+  if (content) return content
+  const what = secret ? `has no key "${field}"` : 'does not exist'
+  const next =
+    role === 'infra' ? 'Restore it with the infra kubeconfig.' : 'The control plane writes it as it starts.'
+  throw new KubeconfigError(
+    'no-kubeconfig',
+    `${origin}, for the ${role} cluster's kubeconfig, ${what}.`,
+    next,
+  )
+}
+
+function namespaceOf(secret: Secret | undefined, ofContext: string | undefined): string {
+  return secret?.data?.namespace?.revealText().trim() || ofContext || 'default'
+}
+
+/** Where an infra Secret puts VMs. Throws a `KubeconfigError` if its kubeconfig is of no use. */
+export function infraNamespaceIn(secret: Secret, origin: string): string {
+  return namespaceOf(secret, readForeignKubeconfig(kubeconfigOf(secret, 'infra', origin), origin).namespace)
+}
+
 /**
  * Every cluster's connection. They are made on first use, shared where credentials and route are the
  * same, and rebuilt when their Secret changes; closing one ends its watches.
@@ -69,6 +92,7 @@ export class Registry {
   private readonly connectionOf = new Map<string, string>()
   private readonly tunnelHosts = new WeakMap<Client, ClusterRef>()
   private readonly parsed = new WeakMap<Sensitive, StoredKubeconfig>()
+  private preferred?: (key: ObjectKey) => Secret | undefined
 
   /** `reader` finds the Secrets, and is itself served by this registry. */
   constructor(
@@ -77,6 +101,11 @@ export class Registry {
     private readonly options: RegistryOptions = {},
   ) {
     this.management = new Client(management, {...options, name: clusterText(MANAGEMENT)})
+  }
+
+  /** Secrets that are not stored yet, in place of those that are. Their kubeconfigs are as foreign as any. */
+  preferSecrets(find: (key: ObjectKey) => Secret | undefined): void {
+    this.preferred = find
   }
 
   /** Opens no socket. Throws a `Failure` where there are no safe credentials or no known route. */
@@ -92,7 +121,7 @@ export class Registry {
   async infraNamespace(infra: InfraRef, ownNamespace: string): Promise<string> {
     if (!infra.secret) return ownNamespace
     const {namespace, secret} = await this.kubeconfigIn(infra, infra.secret)
-    return secret.data?.namespace?.revealText().trim() || namespace || 'default'
+    return namespaceOf(secret, namespace)
   }
 
   /** The cluster whose API server carries a client's tunnel, if it has one. */
@@ -235,26 +264,14 @@ export class Registry {
     return kubeconfig
   }
 
-  private async kubeconfigIn(ref: ClusterRef, key: ObjectKey): Promise<StoredKubeconfig & {secret: Secret}> {
-    const seen = await this.reader.get(MANAGEMENT, Secrets, key)
+  private async kubeconfigIn(ref: ClusterRef, key: ObjectKey): Promise<StoredKubeconfig & {secret?: Secret}> {
+    const preferred = this.preferred?.(key)
+    const seen = preferred ? present(preferred) : await this.reader.get(MANAGEMENT, Secrets, key)
     if (seen.is === 'unknown') throw new UnknownFact(seen)
-    const field = ref.role === 'infra' ? 'kubeconfig' : 'value'
     const origin = `Secret ${keyText(key)}`
     try {
-      const content = seen.is === 'present' ? seen.value.data?.[field] : undefined
-      if (seen.is === 'absent' || !content) {
-        const what = seen.is === 'absent' ? 'does not exist' : `has no key "${field}"`
-        const next =
-          ref.role === 'infra'
-            ? 'Restore it with the infra kubeconfig.'
-            : 'The control plane writes it as it starts.'
-        throw new KubeconfigError(
-          'no-kubeconfig',
-          `${origin}, for the ${ref.role} cluster's kubeconfig, ${what}.`,
-          next,
-        )
-      }
-      return {...this.parse(content, origin), secret: seen.value}
+      const secret = ifPresent(seen)
+      return {...this.parse(kubeconfigOf(secret, ref.role, origin), origin), secret}
     } catch (error) {
       this.release(ref)
       throw error

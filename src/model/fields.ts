@@ -1,5 +1,8 @@
 import {isRecord} from './object.js'
 
+/** The names and list positions that lead to a field. */
+export type FieldPath = readonly (string | number)[]
+
 /** A field of an object that no server has validated yet, or nothing if the way there is not as expected. */
 export function fieldAt(value: unknown, ...path: string[]): unknown {
   return path.reduce(

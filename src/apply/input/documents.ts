@@ -1,5 +1,7 @@
+import type {FieldPath} from '../../model/fields.js'
 import {isRecord} from '../../model/object.js'
 import {lineBreaksIn} from '../../model/text.js'
+import {fieldLinesOf} from '../../model/yaml/field-lines.js'
 import {type Lines, readAsKubectl} from '../../model/yaml/kubectl.js'
 import {UnreadableYaml} from '../../model/yaml/load.js'
 import {splitYaml} from '../../model/yaml/split.js'
@@ -8,6 +10,8 @@ import {type Allowance, type Faults, type Origin, originText, type SourceText} f
 export interface Document {
   readonly value: unknown
   readonly origin: Origin
+  /** The line of a field, or of the nearest around it that is written. */
+  lineOf?(path: FieldPath): number | undefined
 }
 
 export interface ParseContext {
@@ -28,14 +32,21 @@ function isList(value: unknown): value is {kind: string; apiVersion?: unknown; i
 }
 
 /** The items of a List, or the value itself. As the server prints them, a `SecretList`'s items name no kind. */
-function* unlisted(value: unknown, line: number, lines: Lines): Generator<[unknown, number]> {
+function* unlisted(
+  value: unknown,
+  line: number,
+  lines: Lines,
+  path: FieldPath,
+): Generator<[unknown, number, FieldPath]> {
   if (!isList(value)) {
-    yield [value, line]
+    yield [value, line, path]
     return
   }
   const implied = value.kind === 'List' ? {} : {apiVersion: value.apiVersion, kind: value.kind.slice(0, -4)}
-  for (const item of value.items ?? [])
-    yield* unlisted(isRecord(item) ? {...implied, ...item} : item, lines.get(item) ?? line, lines)
+  for (const [at, item] of (value.items ?? []).entries()) {
+    const object = isRecord(item) ? {...implied, ...item} : item
+    yield* unlisted(object, lines.get(item) ?? line, lines, [...path, 'items', at])
+  }
 }
 
 /** Every document of a YAML or JSON text, with Lists unpacked. */
@@ -44,7 +55,8 @@ export function parseDocuments({name, text}: SourceText, context: ParseContext):
   const documents: Document[] = []
   let firstLine = 1
   for (const part of splitYaml(text)) {
-    const originAt = (line: number): Origin => ({source: name, line: originalLine(firstLine + line)})
+    const top = firstLine
+    const originAt = (line: number): Origin => ({source: name, line: originalLine(top + line)})
     const content = part.replace(/^---/, '').search(CONTENT)
     const start = lineBreaksIn(part.replace(/^---/, '').slice(0, Math.max(0, content)))
     if ((part.match(/^kind:/gm)?.length ?? 0) > 1)
@@ -55,11 +67,13 @@ export function parseDocuments({name, text}: SourceText, context: ParseContext):
     allowance.spend(BYTES_PER_DOCUMENT, origin)
     try {
       const lines: Lines = new Map()
-      for (const whole of content < 0
-        ? []
-        : readAsKubectl(part, (bytes) => allowance.spend(bytes, origin), lines))
-        for (const [value, line] of unlisted(whole, start, lines))
-          documents.push({value, origin: originAt(line)})
+      const wholes = content < 0 ? [] : readAsKubectl(part, (bytes) => allowance.spend(bytes, origin), lines)
+      const findLine = fieldLinesOf(part)
+      for (const [at, whole] of wholes.entries())
+        for (const [value, line, within] of unlisted(whole, start, lines, [at])) {
+          const lineOf = (path: FieldPath) => originAt(findLine([...within, ...path]) ?? line).line
+          documents.push({value, origin: originAt(line), lineOf})
+        }
     } catch (error) {
       if (!(error instanceof UnreadableYaml)) throw error
       faults.add(originAt(Math.min(error.line ?? start, lineBreaksIn(part.trimEnd()))), error.message)

@@ -106,7 +106,8 @@ export class InputLoader {
   private readonly files: FileReader
 
   constructor(
-    private readonly client: Client,
+    /** Only a ConfigMap needs one. */
+    private readonly client: Client | undefined,
     private readonly options: InputOptions,
     private readonly signal: AbortSignal,
   ) {
@@ -119,7 +120,8 @@ export class InputLoader {
     const substitute = this.options.substitute ?? (configMap || variables ? true : undefined)
     const faults = new Faults()
     const notices: string[] = []
-    const maps = configMap ? await fetchConfigMaps(this.client, configMap, notices, this.signal) : []
+    const maps =
+      configMap && this.client ? await fetchConfigMaps(this.client, configMap, notices, this.signal) : []
     const components = await Promise.all(maps.map((map) => componentsOf(map, faults)))
     const sources = [...components, ...(await this.readFiles(faults))]
     const readFile = (path: string): Promise<SourceText | undefined> =>

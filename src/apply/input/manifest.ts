@@ -5,7 +5,7 @@ import {type Faults, type Origin, originText} from './faults.js'
 
 export const PROVIDER_LABEL = 'cluster.x-k8s.io/provider'
 
-export interface Manifest {
+export interface Manifest extends Pick<Document, 'lineOf'> {
   readonly object: AnyObject & {readonly apiVersion: string; readonly kind: string}
   readonly origin: Origin
 }
@@ -72,7 +72,7 @@ function isListOfMaps(value: unknown): boolean {
 }
 
 /** The document as an object that can be applied, or its faults. */
-export function toManifest({value, origin}: Document, faults: Faults): Manifest | undefined {
+export function toManifest({value, origin, lineOf}: Document, faults: Faults): Manifest | undefined {
   if (!isRecord(value)) {
     const found = Array.isArray(value) ? 'a list; wrap it in an object of kind List' : 'a single value'
     faults.add(origin, `expected a Kubernetes object, but this is ${found}`)
@@ -84,7 +84,11 @@ export function toManifest({value, origin}: Document, faults: Faults): Manifest 
   const metadata = Object.entries(value.metadata ?? {}).filter(
     ([field, content]) => !SERVER_METADATA.has(field) && !isMissing(content),
   )
-  return {object: {...value, metadata: Object.fromEntries(metadata)} as unknown as Manifest['object'], origin}
+  return {
+    object: {...value, metadata: Object.fromEntries(metadata)} as unknown as Manifest['object'],
+    origin,
+    lineOf,
+  }
 }
 
 /** `Deployment capk-system/manager`. */

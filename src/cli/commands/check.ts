@@ -14,7 +14,7 @@ import {
   routeFlag,
   selectionFlags,
 } from '../shared/flags.js'
-import {inputFlags} from '../shared/input-flags.js'
+import {fileInputOf, inputFlags} from '../shared/input-flags.js'
 
 type CheckFlags = Interfaces.InferredFlags<typeof Check.flags>
 
@@ -84,8 +84,21 @@ Exits 0 with no finding, 1 with one that needs a person, and 3 where it cannot t
   }
 
   private async checkManifests(flags: CheckFlags): Promise<ExitCode> {
-    this.sourceRequest(flags)
-    throw new BadInput('This build cannot check manifests.')
+    if (flags['all-namespaces'])
+      throw new BadInput('With -f, -A has no meaning.', 'Give -n for the objects that name no namespace.')
+    const [{checkManifests}, {printCheck}] = await Promise.all([
+      import('../../services/check/manifests.js'),
+      import('../../print/check-report.js'),
+    ])
+    const input = fileInputOf(flags, this.output)
+    this.output.progress('Checking the manifests')
+    const report = await checkManifests(
+      {...this.sourceRequest(flags), input, isOffline: flags.offline},
+      this.signal,
+    )
+    this.output.progress()
+    printCheck(this.output, report, flags.output)
+    return exitOfCheck(report)
   }
 
   private async checkHosts(words: readonly string[], flags: CheckFlags): Promise<ExitCode> {

@@ -1,5 +1,5 @@
 // Whether the hosts that remain could take some VMs. It is no scheduler: it finds only what clearly cannot fit.
-import type {V1NodeSelector, V1PodAffinityTerm, V1Toleration} from '@kubernetes/client-node'
+import type {V1PodAffinityTerm} from '@kubernetes/client-node'
 import {type Found, type Graph, ifFound} from '../../fleet/graph.js'
 import {
   BoundClaims,
@@ -7,14 +7,13 @@ import {
   isNodeSelector,
   PersistentVolumes,
   type PlacedInstance,
-  SCHEDULABLE_LABEL,
 } from '../../fleet/host-kinds.js'
 import {isTrue} from '../../model/conditions.js'
-import type {Taint} from '../../model/core.js'
 import {parseQuantity} from '../../model/quantity.js'
 import {type Unknown, unknown} from '../../model/seen.js'
 import {selectorOf} from '../../model/selector.js'
 import {counted} from '../../model/text.js'
+import {gibibytes, hostDemands, matches, takesVms} from '../placement.js'
 import type {Host, Resident} from './survey.js'
 
 type Candidate = Host & {readonly node: Found<HostNode>}
@@ -36,7 +35,6 @@ export interface Room<R> {
   readonly doubts: readonly Unknown[]
 }
 
-const gibibytes = (bytes: number): string => `${Number((bytes / 2 ** 30).toFixed(1))}Gi`
 const sum = (amounts: readonly number[]): number => amounts.reduce((total, amount) => total + amount, 0)
 
 /** The least that its launcher asks for. Huge pages are a resource of their own. */
@@ -51,39 +49,7 @@ function freeOn({node, residents}: Candidate): number {
   return Number.isNaN(allocatable) ? Infinity : Math.max(0, allocatable - sum(residents.map(memoryOf)))
 }
 
-function isOpen(host: Host): host is Candidate {
-  const node = host.node?.value
-  return (
-    isTrue(node, 'Ready') &&
-    !node?.spec?.unschedulable &&
-    node?.metadata.labels?.[SCHEDULABLE_LABEL] !== 'false'
-  )
-}
-
-function matches({nodeSelectorTerms}: V1NodeSelector, {name, node}: Candidate): boolean {
-  const {labels} = node.value.metadata
-  return nodeSelectorTerms.some(
-    ({matchExpressions = [], matchFields}) =>
-      selectorOf({matchExpressions: matchFields})({'metadata.name': name}) &&
-      matchExpressions.every((one) => {
-        const excess = Number(labels?.[one.key]) - Number(one.values?.[0])
-        if (one.operator === 'Gt') return excess > 0
-        return one.operator === 'Lt' ? excess < 0 : selectorOf({matchExpressions: [one]})(labels)
-      }),
-  )
-}
-
-function tolerates(tolerations: readonly V1Toleration[], taint: Taint): boolean {
-  return (
-    taint.effect === 'PreferNoSchedule' ||
-    tolerations.some(
-      ({key, operator, value = '', effect}) =>
-        (!effect || effect === taint.effect) &&
-        (!key || key === taint.key) &&
-        (operator === 'Exists' || value === (taint.value ?? '')),
-    )
-  )
-}
+const isOpen = (host: Host): host is Candidate => Boolean(host.node && takesVms(host.node.value))
 
 const antiAffinityOf = ({spec}: PlacedInstance): readonly V1PodAffinityTerm[] =>
   spec?.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? []
@@ -111,28 +77,17 @@ function volumeDemands({instance}: Resident, graph: Graph, doubts: Unknown[]): D
       doubts.push(unknown('not-dumped', `The node affinity of PersistentVolume ${bound} is malformed.`))
       return []
     }
-    return required ? [[`can reach the volume of claim ${name}`, (host) => matches(required, host)]] : []
+    return required
+      ? [[`can reach the volume of claim ${name}`, ({node}) => matches(required, node.value)]]
+      : []
   })
 }
 
 function placementDemands(resident: Resident, remaining: readonly Host[]): Demand[] {
   const instance = resident.instance.value
-  const {nodeSelector, affinity, tolerations = [], architecture} = instance.spec ?? {}
-  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution
   const labelOf = (host: Host, key: string): string | undefined => host.node?.value.metadata.labels?.[key]
   return [
-    ...Object.entries(nodeSelector ?? {}).map(
-      ([key, value]): Demand => [`has the label ${key}=${value}`, (host) => labelOf(host, key) === value],
-    ),
-    [
-      `has the architecture ${architecture}`,
-      (host) => !architecture || (labelOf(host, 'kubernetes.io/arch') ?? architecture) === architecture,
-    ],
-    ['matches the node affinity', (host) => !required || matches(required, host)],
-    [
-      'is free of taints that are not tolerated',
-      ({node}) => (node.value.spec?.taints ?? []).every((taint) => tolerates(tolerations, taint)),
-    ],
+    ...hostDemands(instance.spec).map(({lack, isMet}): Demand => [lack, ({node}) => isMet(node.value)]),
     ...antiAffinityOf(instance).map((term): Demand => {
       const isShunned = shunnedBy(term, resident)
       const taken = remaining.filter(({residents}) => residents.some(isShunned))

@@ -10,11 +10,13 @@ import {ownerMark, type Tenant} from '../shared/ownership.js'
 import {type ClusterFacts, hasHadService} from './observe.js'
 import {endpointAddress, isAbsenceProved, lostClusterIP, recordService} from './service-site.js'
 
-function tenantOf({subject, clusterName}: ClusterFacts): Tenant {
+type ServiceInput = Pick<ClusterFacts, 'subject' | 'clusterName' | 'serviceKey'>
+
+function tenantOf({subject, clusterName}: ServiceInput): Tenant {
   return {namespace: subject.metadata.namespace ?? '', cluster: clusterName}
 }
 
-function desiredService(facts: ClusterFacts, clusterIP: string | undefined): Service {
+export function desiredService(facts: ServiceInput, clusterIP?: string): Service {
   const template = facts.subject.spec?.controlPlaneServiceTemplate
   const clusterLabel = {[CLUSTER_LABEL]: facts.clusterName}
   return {

@@ -15,7 +15,15 @@ import {makesMachines} from '../cluster-api/groups.js'
 
 const LOAD_BALANCER = 'LoadBalancerAvailable'
 const REFUSAL = /invalid|forbidden|denied the request|(?<!connection |ECONN)refus/i
-const SERVICE_NAME = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/
+export const SERVICE_NAME = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/
+export const ILLEGAL_SERVICE_NAME =
+  'its name must be a DNS label of at most 63 characters that starts with a letter, so it can have no dot'
+
+export const selectsOnlyBeside = (namespace: string | undefined): string =>
+  `a Service selects only in its own namespace, and the control-plane VMs are in ${namespace}`
+
+export const runsAsPods = (controlPlane: Found): string =>
+  `${objectText(controlPlane)} runs as pods and has no VMs, but the KubevirtCluster lacks the annotation cluster.x-k8s.io/managed-by`
 
 function whyEmpty(
   service: Found<Service>,
@@ -31,10 +39,10 @@ function whyEmpty(
   const [vm] = vms
   const isOnItsCluster = vm && clusterText(vm.cluster) === clusterText(service.cluster)
   if (isOnItsCluster && vms.every(({key}) => key.namespace !== service.key.namespace))
-    return `a Service selects only in its own namespace, and the control-plane VMs are in ${vm.key.namespace}`
+    return selectsOnlyBeside(vm.key.namespace)
   const controlPlane = ifFound(graph.one(RELATIONS.controlPlane, cluster))
   if (!controlPlane || machines.length > 0 || makesMachines(controlPlane)) return undefined
-  return `${objectText(controlPlane)} runs as pods and has no VMs, but the KubevirtCluster lacks the annotation cluster.x-k8s.io/managed-by`
+  return runsAsPods(controlPlane)
 }
 
 export const service = analyzer(kinds.KubevirtClusters, (provider, graph) => {
@@ -50,11 +58,8 @@ export const service = analyzer(kinds.KubevirtClusters, (provider, graph) => {
     const isRefused = REFUSAL.test(recorded?.message ?? '')
     if (isRefused)
       return finding('ServiceRefused', service, {words: recorded?.message, since, inspect: provider})
-    if (!SERVICE_NAME.test(service.key.name)) {
-      const words =
-        'its name must be a DNS label of at most 63 characters that starts with a letter, so it can have no dot'
-      return finding('ServiceRefused', service, {words, since, inspect: provider})
-    }
+    if (!SERVICE_NAME.test(service.key.name))
+      return finding('ServiceRefused', service, {words: ILLEGAL_SERVICE_NAME, since, inspect: provider})
     if (service.is === 'unknown') return undefined
     return finding(value.status?.ready ? 'ServiceNotFound' : 'WaitingForService', service, {
       since: value.status?.ready ? recorded?.lastTransitionTime : since,

@@ -12,10 +12,10 @@ import {analyzer, type Finding, finding} from '../../analyzer.js'
 import {addressesOf} from './matching.js'
 
 /** The guest's side of KubeVirt's masquerade network, unless a template chooses another. */
-const MASQUERADE = '10.0.2.2'
+export const MASQUERADE = '10.0.2.2'
 const byAddress: Index<kinds.Node> = {name: 'address', valuesOf: (node) => addressesOf(node).slice(0, 1)}
 
-function contains(range: string, address: string): boolean {
+export function contains(range: string, address: string): boolean {
   const [, base = '', bits] = /^(.*)\/(\d+)$/.exec(range) ?? []
   const family = isIP(base)
   if (!family || family !== isIP(address) || !(Number(bits) <= (family === 4 ? 32 : 128))) return false
