@@ -81,14 +81,17 @@ export function hostTable(
     .map((host) => hostRow(host, fleet, graph, commands))
   const gaps = [fleet.gap, ...fleet.infras.flatMap(({nodes, instances}) => [nodes.gap, instances.gap])]
   if (gaps.some((gap) => gap?.why === 'pending')) return {rows, state: 'loading'}
-  const [nodes, instances] = (['nodes', 'instances'] as const).map(
-    (kind) => fleet.infras.find((infra) => infra[kind].gap)?.[kind].gap?.message,
-  )
   const [blind] = blindSpots(fleet)
+  const lack = (kind: 'nodes' | 'instances', effect: string): string | undefined => {
+    const gap = fleet.infras.find((infra) => infra[kind].gap)?.[kind].gap
+    if (!gap || blind?.includes(gap.message)) return undefined
+    // Most tenants never have these rights, and the server's whole refusal would fill their screen.
+    return gap.why === 'forbidden' ? `${effect}, for lack of rights.` : `${effect}. ${gap.message}`
+  }
   const problems = [
     blind,
-    nodes && !blind?.includes(nodes) && `Hosts are known only by their VMIs. ${nodes}`,
-    instances && !blind?.includes(instances) && `The VMs of other namespaces are not counted. ${instances}`,
+    lack('nodes', 'Hosts are known only by their VMIs'),
+    lack('instances', 'The VMs of other namespaces are not counted'),
     scope !== undefined &&
       rows.some(({otherVms}) => otherVms > 0) &&
       `Only the tenants of namespace ${scope} are counted.`,
