@@ -1,95 +1,102 @@
-import {Running, startFaultProxy, type TestCluster} from '../test/support/index.js'
-import {CAPI, CAPK, readyNode, ref, runningInstance, secret, stageTenant} from '../test/support/staging.js'
-import {costOf, interleaved, report} from './measure.js'
-import {startWorld, type World} from './staged-fleet.js'
+// `why` beside the kubectl commands that fetch the same objects. A second server is both the infra and the workload cluster.
+import {lastMachineKey, seed} from '../test/integration/top/large-fleet.js'
+import {Running, startClusters, startFaultProxy, type TestCluster} from '../test/support/index.js'
+import {ref, secret} from '../test/support/staging.js'
+import {kubeadmCluster} from './kubeadm-cluster.js'
+import {costOf, growth, interleaved, peakMemoryOf, report} from './measure.js'
 
 const MACHINES = Number(process.env.DESCRIBE_MACHINES ?? 1000)
-const NAMESPACE = 'fleet'
-const STUCK = 'w-0'
+const {namespace: NAMESPACE, name: STUCK} = lastMachineKey(1, MACHINES)
+const CLUSTER = 'c000'
 const ROUNDS = 5
+const WHY = 'capk why --route=direct'
 
 type Step = [cluster: TestCluster, line: string]
+export type World = Awaited<ReturnType<typeof startWorld>>
 
-async function addMachine({management, remote}: World, name: string) {
-  const isUp = name !== STUCK
-  const providerID = isUp ? `kubevirt://${name}` : undefined
-  const labels = {
-    'cluster.x-k8s.io/cluster-name': 'blue',
-    'capk.cluster.x-k8s.io/kubevirt-machine-name': name,
-    'capk.cluster.x-k8s.io/kubevirt-machine-namespace': NAMESPACE,
-  }
-  const metadata = {namespace: NAMESPACE, name, labels}
-  const infrastructureRef = {apiGroup: CAPK.split('/')[0], kind: 'KubevirtMachine', name}
-  const [machine] = await management.apply({
-    ...{apiVersion: CAPI, kind: 'Machine', metadata},
-    spec: {clusterName: 'blue', providerID, bootstrap: {dataSecretName: name}, infrastructureRef},
-    status: isUp ? {nodeRef: {name}} : undefined,
-  })
-  const vm = {runStrategy: 'Always', template: {spec: {domain: {devices: {}}}}}
-  await management.apply({
-    ...{apiVersion: CAPK, kind: 'KubevirtMachine'},
-    metadata: {
-      ...metadata,
-      ownerReferences: [{apiVersion: CAPI, kind: 'Machine', name, uid: machine.metadata.uid}],
-    },
-    spec: {providerID, virtualMachineTemplate: {spec: vm}},
-    status: {ready: isUp},
-  })
-  const unschedulable = {
-    phase: 'Scheduling',
-    conditions: [{type: 'PodScheduled', status: 'False', reason: 'Unschedulable'}],
-  }
-  await remote.apply([
-    {apiVersion: 'kubevirt.io/v1', kind: 'VirtualMachine', metadata, spec: vm},
-    runningInstance(NAMESPACE, name, '127.0.1.1', isUp ? {} : unschedulable),
-    ...(isUp ? [readyNode(name, {providerID})] : []),
+export async function startWorld() {
+  const world = await startClusters({management: {crds: ['cluster-api', 'capk']}, remote: {crds: ['kubevirt']}})
+  const {kubeconfigText} = world.remote.product
+  await world.management.apply([
+    secret(NAMESPACE, 'infra', {kubeconfig: kubeconfigText, namespace: NAMESPACE}),
+    secret(NAMESPACE, `${CLUSTER}-kubeconfig`, {value: kubeconfigText}),
   ])
+  await world.remote.apply({...ref('v1', 'Service', NAMESPACE, `${CLUSTER}-lb`), spec: {ports: [{port: 6443}]}})
+  return world
+}
+
+export async function stage(world: World, machines: number) {
+  const {management, infra, workload} = kubeadmCluster(0, {machines, stuck: STUCK, infraSecret: 'infra'})
+  await seed(world, 'management', management)
+  await seed(world, 'remote', [...infra, ...workload])
+}
+
+const start = ([{product}, line]: Step) =>
+  new Running('kubectl', [...line.split(' '), '-n', NAMESPACE], {kubeconfig: product})
+
+/** Gives the peak memory. */
+async function run(steps: Step[], expected = '') {
+  let megabytes = 0
+  for (const step of steps) {
+    const running = start(step)
+    megabytes = Math.max(megabytes, await peakMemoryOf(running))
+    const {code, stdout, stderr} = await running.ended
+    if (expected ? !stdout.includes(expected) : code !== 0) throw new Error(`${step[1]}:\n${stdout}${stderr}`)
+  }
+  return megabytes
+}
+
+async function costOfWhy({management}: World) {
+  let megabytes = 0
+  const why = async () => {
+    megabytes = await run([[management, WHY]], 'Unschedulable')
+  }
+  // The first run fills the servers' caches.
+  await why()
+  return {ms: (await interleaved(3, {why})).why, megabytes}
 }
 
 export default async function () {
   const world = await startWorld()
   const {management, remote} = world
   const proxy = await startFaultProxy(remote)
-  try {
-    const {kubeconfigText} = remote.product
-    await remote.apply(ref('v1', 'Namespace', undefined, NAMESPACE))
-    await stageTenant(management, NAMESPACE, {infra: kubeconfigText, workload: kubeconfigText})
-    let next = 0
-    await Promise.all(
-      Array.from({length: 12}, async () => {
-        while (next < MACHINES) await addMachine(world, `w-${next++}`)
-      }),
+  const reachWorkloadAt = (server: string) =>
+    management.apply(
+      secret(NAMESPACE, `${CLUSTER}-kubeconfig`, {value: remote.product.kubeconfigTextWith({server})}),
     )
-
-    const start = ([{product}, line]: Step) =>
-      new Running('kubectl', [...line.split(' '), '-n', NAMESPACE], {kubeconfig: product})
-    const run = async (steps: Step[], expected = '') => {
-      for (const step of steps) {
-        const {code, stdout, stderr} = await start(step).ended
-        if (expected ? !stdout.includes(expected) : code !== 0)
-          throw new Error(`${step[1]}:\n${stdout}${stderr}`)
-      }
-    }
-    const describe = 'capk describe --route=direct'
+  try {
+    await stage(world, MACHINES)
+    const small = await costOfWhy(world)
+    const launchers: Step = [remote, 'get pods -l kubevirt.io=virt-launcher']
+    const events: Step = [remote, 'get events --field-selector type=Warning']
     const jobs: Record<string, {ours: Step[]; theirs: Step[]}> = {
       'One machine': {
-        ours: [[management, `${describe} machine/${STUCK}`]],
+        ours: [[management, `${WHY} machine/${STUCK}`]],
         theirs: [
           [
             management,
-            `get machine/${STUCK} kubevirtmachine/${STUCK} clusters.cluster.x-k8s.io/blue -o yaml`,
+            `get machine/${STUCK} kubevirtmachine/${STUCK} kubeadmconfig/${STUCK} clusters.cluster.x-k8s.io/${CLUSTER} -o yaml`,
           ],
           [management, 'get secret/infra -o yaml'],
           [remote, `get virtualmachine/${STUCK} virtualmachineinstance/${STUCK} -o yaml`],
-          [remote, 'get pods -l kubevirt.io=virt-launcher'],
-          [remote, 'get events --field-selector type=Warning'],
+          launchers,
+          events,
         ],
       },
       [`A namespace of ${MACHINES} machines`]: {
-        ours: [[management, describe]],
+        ours: [[management, WHY]],
+        // kubectl prints tables, which is its quickest way, and shows no condition.
         theirs: [
-          [management, 'get clusters.cluster.x-k8s.io,machines,kubevirtmachines'],
-          [remote, 'get virtualmachines,virtualmachineinstances'],
+          [
+            management,
+            'get clusters.cluster.x-k8s.io,kubevirtclusters,machinedeployments,machinesets,machinepools,machines,' +
+              'kubevirtmachines,kubevirtmachinetemplates,kubeadmconfigs,kubeadmconfigtemplates',
+          ],
+          [management, `get secret/infra secret/${CLUSTER}-kubeconfig -o yaml`],
+          [management, 'get leases -A'],
+          [remote, 'get virtualmachines,virtualmachineinstances,services'],
+          launchers,
+          events,
           [remote, 'get nodes'],
         ],
       },
@@ -104,21 +111,24 @@ export default async function () {
         ours: () => run(ours, 'Unschedulable'),
         theirs: () => run(theirs),
       })
-      report(
-        `${job}: describe`,
-        `${ms.ours.toFixed(0)} ms, ${(ms.ours / ms.theirs).toFixed(2)}×; ${await cost(ours)}`,
-      )
+      report(`${job}: why`, `${ms.ours.toFixed(0)} ms, ${(ms.ours / ms.theirs).toFixed(2)}×; ${await cost(ours)}`)
       report(
         `  kubectl, the same objects in ${theirs.length} commands`,
         `${ms.theirs.toFixed(0)} ms; ${await cost(theirs)}`,
       )
     }
-    await management.apply(
-      secret(NAMESPACE, 'blue-kubeconfig', {value: remote.admin.kubeconfigTextWith({server: proxy.url})}),
-    )
+    await reachWorkloadAt(proxy.url)
     proxy.goSilent()
-    const {hung} = await interleaved(3, {hung: () => run([[management, describe]], 'APIServerDown')})
-    report('That namespace with its workload cluster hung: describe', `${hung.toFixed(0)} ms`)
+    const {hung} = await interleaved(3, {hung: () => run([[management, WHY]], 'APIServerDown')})
+    report('That namespace with its workload cluster hung: why', `${hung.toFixed(0)} ms`)
+
+    await reachWorkloadAt(remote.url)
+    await stage(world, 10 * MACHINES)
+    const large = await costOfWhy(world)
+    report(
+      `A namespace of ${10 * MACHINES} machines: why`,
+      `${large.ms.toFixed(0)} ms, ${large.megabytes.toFixed(0)} MB; ${growth(small, large)}`,
+    )
   } finally {
     await proxy.close()
     await world.stop()

@@ -26,9 +26,9 @@ export async function controlOf(terminal: Awaited<ReturnType<typeof startInTermi
   await nextReply()
   return {
     type: (character: string) => command(`send-keys -H ${character.charCodeAt(0).toString(16)}`),
-    async shown(text: string) {
-      for (let seen = outputs; !(await command('capture-pane -p')).includes(text); seen = outputs)
-        if (seen === outputs) await once(events, 'output', {signal: AbortSignal.timeout(30_000)})
+    async shown(isShown: (screen: string) => boolean) {
+      for (let seen = outputs; !isShown(await command('capture-pane -p')); seen = outputs)
+        if (seen === outputs) await once(events, 'output', {signal: AbortSignal.timeout(90_000)})
     },
     close: () => tmux.stdin.end(),
   }

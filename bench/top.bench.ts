@@ -6,22 +6,24 @@ import {setTimeout as sleep} from 'node:timers/promises'
 import {KubevirtMachines} from '../src/model/capk.js'
 import {Machines} from '../src/model/cluster-api.js'
 import {VirtualMachineInstances, VirtualMachines} from '../src/model/kubevirt.js'
+import type {ObjectKey} from '../src/model/object.js'
 import {
   churn,
   keepNodesOfFirstCluster,
+  lastMachineKey,
   machineKey,
   seedFleet,
   setPhase,
 } from '../test/integration/top/large-fleet.js'
 import {startClusters, startInTerminal, tmuxMissing} from '../test/support/index.js'
-import {median, memoryOf, percentile, report, timed} from './measure.js'
+import {growth, median, memoryOf, percentile, report, timed} from './measure.js'
 import {controlOf} from './tmux-control.js'
 
 const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 200)
 const MACHINES_EACH = 50
-const TOTAL = CLUSTERS * MACHINES_EACH
 const SIZE = {columns: 160, rows: 40}
 const PATIENCE_MS = 90_000
+const ROUNDS = 3
 const IDLE_MS = 10_000
 const UPDATES_A_SECOND = 100
 const A_ROW = /c\d{3}-md-0-/
@@ -102,47 +104,61 @@ export default async function (): Promise<void> {
     }
     return times
   }
-  const firstRows = async (launch: () => Promise<Terminal>, row: RegExp, pauseMs: number) => {
-    const terminal = await launch()
-    return {
-      terminal,
-      time: (await shownAt(terminal, (screen) => row.test(screen), pauseMs)) - terminal.startedAt,
+  /** Both programs meet a server whose caches hold all that was seeded. */
+  const untilCached = async (key: ObjectKey) => {
+    for (const resource of [Machines, KubevirtMachines, VirtualMachines, VirtualMachineInstances]) {
+      const query = {resourceVersion: 0, fieldSelector: `metadata.name=${key.name}`}
+      const cached = () => client.call(resource, {verb: 'list', key: {}, query}).catch(() => '')
+      while (!(await cached()).includes(key.name)) await sleep(200)
     }
+  }
+  /** The quickest way that there is: both at once, whole, from the server's cache, and never parsed. */
+  const bareLists = () =>
+    Promise.all(
+      [Machines, KubevirtMachines].map((resource) =>
+        product.client.call(resource, {verb: 'list', key: {}, query: {resourceVersion: 0}}),
+      ),
+    )
+  /** The last run is left open. The one stuck machine is the last of every list. */
+  const loading = async (clusters: number) => {
+    const stuck = lastMachineKey(clusters, MACHINES_EACH).name
+    const bytes = await seedFleet(world, clusters, MACHINES_EACH, stuck)
+    await untilCached(machineKey(clusters - 1, MACHINES_EACH - 1))
+    const counted = `${(clusters * MACHINES_EACH).toLocaleString('en')} machines`
+    report(`${counted} of ${bytes} bytes`, 'each with a KubevirtMachine, a VM, a VMI and a Node')
+    const steps = {
+      'first rows': (screen: string) => A_ROW.test(screen),
+      'the stuck machine': (screen: string) => screen.includes(stuck),
+      'its cause': (screen: string) => screen.includes('Unschedulable'),
+      'every row with its VM and VMI': (screen: string) =>
+        screen.includes(counted) && !/loading|reading/.test(screen) && screen.includes('host-'),
+    }
+    const runs: Record<string, number>[] = []
+    while (runs.length < ROUNDS) {
+      await close()
+      const run = {bare: await timed(bareLists)}
+      const terminal = await top('machines')
+      const control = await controlOf(terminal)
+      for (const [step, isShown] of Object.entries(steps))
+        run[step] = await control.shown(isShown).then(() => performance.now() - terminal.startedAt)
+      control.close()
+      await sleep(2000)
+      runs.push({...run, megabytes: memoryOf(terminal.pid).peak})
+    }
+    const usual = (figure: string) => median(runs.map((run) => run[figure]!))
+    report(`  the bare lists of Machines and KubevirtMachines, median of ${ROUNDS}`, ms(usual('bare')))
+    for (const step of Object.keys(steps))
+      report(`  top: ${step}`, `${ms(usual(step))}, ${(usual(step) / usual('bare')).toFixed(2)}×`)
+    return {ms: usual('every row with its VM and VMI'), megabytes: usual('megabytes'), usual}
   }
 
   try {
-    const bytes = await seedFleet(world, CLUSTERS, MACHINES_EACH)
-    report(
-      `${CLUSTERS} clusters; each machine has a KubevirtMachine, a VM, a VMI and a Node`,
-      `${TOTAL} Machines of ${bytes} bytes`,
-    )
-    // Both programs meet a server whose caches are warm.
-    for (const resource of [Machines, KubevirtMachines, VirtualMachines, VirtualMachineInstances]) {
-      const isCached = () =>
-        client
-          .call(resource, {verb: 'list', key: {}, query: {resourceVersion: 0, labelSelector: 'none'}})
-          .catch(() => '')
-      while (!(await isCached())) await sleep(200)
-    }
-
-    const starts: number[] = []
-    while (starts.length < 2) {
-      starts.push((await firstRows(() => top('machines'), A_ROW, 20)).time)
-      await close()
-      await sleep(500)
-    }
-    const {terminal, time} = await firstRows(() => top('machines'), A_ROW, 20)
-    report('top: first rows', spread([...starts, time]))
-    const since = (at: number) => ms(at - terminal.startedAt)
-    const counted = `${TOTAL.toLocaleString('en')} machines`
-    const isListed = (screen: string) => screen.includes(counted) && !screen.includes('loading')
-    report('top: every Machine', since(await shownAt(terminal, isListed, 100)))
-    report(
-      'top: every Machine joined with its VM and VMI',
-      since(
-        await shownAt(terminal, (screen) => !screen.includes('reading') && screen.includes('host-'), 200),
-      ),
-    )
+    const small = await loading(CLUSTERS / 10)
+    await close()
+    // This seeds the first tenth again, whose stuck machine is then well.
+    const large = await loading(CLUSTERS)
+    report('top: ten times the machines, until every row is whole', growth(small, large))
+    const terminal = open[0]!
     await sleep(5000)
     report('top: change on screen', spread(await changeTimes(terminal, 15)))
     report('top: idle CPU', await cpuShare(terminal.pid, IDLE_MS))
@@ -161,7 +177,7 @@ export default async function (): Promise<void> {
         // The echo is the last line of the frame that holds the filtered rows.
         const echo = `/${filter.slice(0, length)}▏`
         keyTimes.push(
-          await timed(() => control.type(filter.charAt(length - 1)).then(() => control.shown(echo))),
+          await timed(() => control.type(filter.charAt(length - 1)).then(() => control.shown((screen) => screen.includes(echo)))),
         )
       }
       await terminal.press('Escape')
@@ -191,7 +207,7 @@ export default async function (): Promise<void> {
       )
     }
     await terminal.resize(80, 24)
-    await shownAt(terminal, (screen) => screen.includes(`${SIZE.rows} blocked`))
+    await shownAt(terminal, (screen) => screen.includes(`${SIZE.rows + 1} blocked`))
     await sleep(2000)
     report(
       `top: idle CPU with a ${Math.round(Buffer.byteLength(message) / 1000)} KB message in every row, at 80×24`,
@@ -217,15 +233,16 @@ export default async function (): Promise<void> {
       '-c',
       'machines',
     ]
-    const rival = await firstRows(() => start([k9s.program, ...flags], k9s.env), A_ROW, 100)
+    const rival = await start([k9s.program, ...flags], k9s.env)
+    const rivalMs = (await shownAt(rival, (screen) => A_ROW.test(screen), 100)) - rival.startedAt
     report(
       'k9s: first rows',
-      `${ms(rival.time)}; top takes ${(median([...starts, time]) / rival.time).toFixed(2)} of that`,
+      `${ms(rivalMs)}; top shows the stuck machine in ${(large.usual('the stuck machine') / rivalMs).toFixed(2)} of that`,
     )
-    report('k9s: change on screen', `${ms(median(await changeTimes(rival.terminal, 1, 100)))}, once`)
-    report('k9s: idle CPU', await cpuShare(rival.terminal.pid, IDLE_MS))
+    report('k9s: change on screen', `${ms(median(await changeTimes(rival, 1, 100)))}, once`)
+    report('k9s: idle CPU', await cpuShare(rival.pid, IDLE_MS))
     report('k9s: asked of it', await requests())
-    const theirs = memoryOf(rival.terminal.pid)
+    const theirs = memoryOf(rival.pid)
     report(
       'k9s: memory, for Machines alone',
       `${Math.round(theirs.now)} MB, at its peak ${Math.round(theirs.peak)} MB; top's peak is ${(ours.peak / theirs.peak).toFixed(2)} of that`,

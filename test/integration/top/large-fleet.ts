@@ -283,14 +283,14 @@ export async function seedFleet(
   world: TestClusters<'management'>,
   clusters: number,
   machinesEach: number,
-  {stuck, from = 0}: {stuck?: string; from?: number} = {},
+  stuck?: string,
 ) {
   const {management} = world
   const kubeconfig = kubeconfigText(management.admin.access)
   await management.apply(
     Array.from({length: Math.min(NAMESPACES, clusters)}, (_, at) => namespace(`team-${at}`)),
   )
-  for (let cluster = from; cluster < clusters; cluster++)
+  for (let cluster = 0; cluster < clusters; cluster++)
     await seed(world, 'management', clusterObjects(cluster, machinesEach, kubeconfig, stuck))
   return JSON.stringify(clusterObjects(0, 1, '').find(({kind}) => kind === 'Machine')).length
 }

@@ -51,7 +51,7 @@ export class Reachability {
     const route = target.infra
       ? registry.client({role: 'infra', secret: target.infra})
       : registry.client(workload)
-    await route.catch(asUnknown)
+    await Promise.all([route.catch(asUnknown), target.prepare?.().catch(asUnknown)])
     return this.probes.historyOf(keyText(workload.cluster))?.latest ?? this.probes.probe(target)
   }
 
