@@ -1,9 +1,11 @@
 import {type Found, type Gap, Graph, ifFound} from '../fleet/graph.js'
 import * as kinds from '../fleet/kinds.js'
 import {relationsFrom} from '../fleet/relations.js'
-import type {FleetSource} from '../fleet/source.js'
+import {type FleetSource, PENDING} from '../fleet/source.js'
 import {clusterNameOf} from '../model/cluster-api.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
+import {placeOfService} from '../model/infra-place.js'
+import {ifPresent} from '../model/seen.js'
 import {
   type Assessment,
   type AssessmentContext,
@@ -64,6 +66,22 @@ export function prefetch(source: FleetSource, namespace: string | undefined): vo
   const members = relationsFrom(kinds.Clusters).flatMap(({role, to}) => (role === 'member' && to) || [])
   for (const resource of [kinds.Clusters, ...members]) graph.list(MANAGEMENT, resource, {namespace})
   controllerNotices(graph, [], namespace)
+}
+
+/** While the Machines of a namespace are still being listed, starts the other long lists that they will lead to. */
+export function readAhead(source: FleetSource, namespace: string | undefined): void {
+  if (source.list(MANAGEMENT, kinds.Machines, {namespace}) !== PENDING) return
+  const graph = new Graph(source)
+  for (const {key, value} of graph.list(MANAGEMENT, kinds.KubevirtClusters, {namespace}) ?? []) {
+    const {infra} = placeOfService(value)
+    const home = value.status?.ready && ifPresent(source.infraNamespace(infra, key))
+    if (!home) continue
+    graph.list(infra, kinds.VirtualMachines, {namespace: home})
+    graph.list(infra, kinds.Instances, {namespace: home})
+  }
+  const deployments = graph.list(MANAGEMENT, kinds.MachineDeployments, {namespace})
+  if (deployments?.some(({value}) => value.spec?.template?.spec?.bootstrap?.configRef?.kind === 'KubeadmConfigTemplate'))
+    graph.list(MANAGEMENT, kinds.KubeadmConfigs, {namespace})
 }
 
 /** One notice for each kind that could not be read, and one for all that the files lack. */

@@ -1,6 +1,6 @@
 // From the words of a command line to the cluster, machine or namespace that they mean.
 import {Commands} from '../diagnose/commands.js'
-import {prefetch, type Subject} from '../diagnose/describe.js'
+import {prefetch, readAhead, type Subject} from '../diagnose/describe.js'
 import {FOCUS_KINDS, type Focus, subjectsNamed} from '../diagnose/focus.js'
 import {Graph} from '../fleet/graph.js'
 import {Clusters, Instances, KubevirtMachines, Machines, Nodes, VirtualMachines} from '../fleet/kinds.js'
@@ -72,9 +72,10 @@ export async function subjectOf(
   if (name === undefined) {
     const subject = {namespace: scope, selector}
     prefetch(source, scope)
-    const lists = await settle(() =>
-      [Clusters, Machines].map((kind: Resource) => source.list(MANAGEMENT, kind, {namespace: scope})),
-    )
+    const lists = await settle(() => {
+      if (!selector) readAhead(source, scope)
+      return [Clusters, Machines].map((kind: Resource) => source.list(MANAGEMENT, kind, {namespace: scope}))
+    })
     const failed = lists.find((listed) => listed.is === 'unknown' && listed.why !== 'not-dumped')
     if (failed?.is === 'unknown') throw new Failure(failed.message)
     return subject
