@@ -1,7 +1,8 @@
 // `why` beside the kubectl commands that fetch the same objects. A second server is both the infra and the workload cluster.
+import {CLUSTER_LABEL} from '../src/model/cluster-api.js'
 import {lastMachineKey, seed} from '../test/integration/top/large-fleet.js'
 import {Running, startClusters, startFaultProxy, type TestCluster} from '../test/support/index.js'
-import {ref, secret} from '../test/support/staging.js'
+import {secret} from '../test/support/staging.js'
 import {kubeadmCluster} from './kubeadm-cluster.js'
 import {costOf, growth, interleaved, peakMemoryOf, report} from './measure.js'
 
@@ -15,13 +16,21 @@ type Step = [cluster: TestCluster, line: string]
 export type World = Awaited<ReturnType<typeof startWorld>>
 
 export async function startWorld() {
-  const world = await startClusters({management: {crds: ['cluster-api', 'capk']}, remote: {crds: ['kubevirt']}})
+  const world = await startClusters({
+    management: {crds: ['cluster-api', 'capk']},
+    remote: {crds: ['kubevirt']},
+  })
   const {kubeconfigText} = world.remote.product
   await world.management.apply([
     secret(NAMESPACE, 'infra', {kubeconfig: kubeconfigText, namespace: NAMESPACE}),
     secret(NAMESPACE, `${CLUSTER}-kubeconfig`, {value: kubeconfigText}),
   ])
-  await world.remote.apply({...ref('v1', 'Service', NAMESPACE, `${CLUSTER}-lb`), spec: {ports: [{port: 6443}]}})
+  await world.remote.apply({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: {namespace: NAMESPACE, name: `${CLUSTER}-lb`, labels: {[CLUSTER_LABEL]: CLUSTER}},
+    spec: {ports: [{port: 6443}]},
+  })
   return world
 }
 
@@ -111,7 +120,10 @@ export default async function () {
         ours: () => run(ours, 'Unschedulable'),
         theirs: () => run(theirs),
       })
-      report(`${job}: why`, `${ms.ours.toFixed(0)} ms, ${(ms.ours / ms.theirs).toFixed(2)}×; ${await cost(ours)}`)
+      report(
+        `${job}: why`,
+        `${ms.ours.toFixed(0)} ms, ${(ms.ours / ms.theirs).toFixed(2)}×; ${await cost(ours)}`,
+      )
       report(
         `  kubectl, the same objects in ${theirs.length} commands`,
         `${ms.theirs.toFixed(0)} ms; ${await cost(theirs)}`,

@@ -177,7 +177,11 @@ export default async function (): Promise<void> {
         // The echo is the last line of the frame that holds the filtered rows.
         const echo = `/${filter.slice(0, length)}▏`
         keyTimes.push(
-          await timed(() => control.type(filter.charAt(length - 1)).then(() => control.shown((screen) => screen.includes(echo)))),
+          await timed(() =>
+            control
+              .type(filter.charAt(length - 1))
+              .then(() => control.shown((screen) => screen.includes(echo))),
+          ),
         )
       }
       await terminal.press('Escape')

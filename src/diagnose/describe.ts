@@ -1,7 +1,7 @@
 import {type Found, type Gap, Graph, ifFound} from '../fleet/graph.js'
 import * as kinds from '../fleet/kinds.js'
 import {relationsFrom} from '../fleet/relations.js'
-import {type FleetSource, PENDING} from '../fleet/source.js'
+import type {FleetSource} from '../fleet/source.js'
 import {clusterNameOf} from '../model/cluster-api.js'
 import {MANAGEMENT} from '../model/cluster-ref.js'
 import {placeOfService} from '../model/infra-place.js'
@@ -70,7 +70,8 @@ export function prefetch(source: FleetSource, namespace: string | undefined): vo
 
 /** While the Machines of a namespace are still being listed, starts the other long lists that they will lead to. */
 export function readAhead(source: FleetSource, namespace: string | undefined): void {
-  if (source.list(MANAGEMENT, kinds.Machines, {namespace}) !== PENDING) return
+  const machines = source.list(MANAGEMENT, kinds.Machines, {namespace})
+  if (machines.is !== 'unknown' || machines.why !== 'pending') return
   const graph = new Graph(source)
   for (const {key, value} of graph.list(MANAGEMENT, kinds.KubevirtClusters, {namespace}) ?? []) {
     const {infra} = placeOfService(value)
@@ -80,7 +81,11 @@ export function readAhead(source: FleetSource, namespace: string | undefined): v
     graph.list(infra, kinds.Instances, {namespace: home})
   }
   const deployments = graph.list(MANAGEMENT, kinds.MachineDeployments, {namespace})
-  if (deployments?.some(({value}) => value.spec?.template?.spec?.bootstrap?.configRef?.kind === 'KubeadmConfigTemplate'))
+  if (
+    deployments?.some(
+      ({value}) => value.spec?.template?.spec?.bootstrap?.configRef?.kind === 'KubeadmConfigTemplate',
+    )
+  )
     graph.list(MANAGEMENT, kinds.KubeadmConfigs, {namespace})
 }
 

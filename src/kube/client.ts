@@ -44,7 +44,10 @@ export interface ListOptions extends Scope, CallOptions {
   readonly metadataOnly?: boolean
   /** Gets each page but the last, for a first screen. A part of a list proves no absence. */
   onPage?(objects: readonly KubeObject[]): void
-  /** A short first page reaches a screen sooner. */
+  /**
+   * For the first list of a screen, which a watch will bring up to date. It starts with a short page, and may
+   * come from the server's cache: a custom resource costs the server five times as much from etcd.
+   */
   readonly firstPageSize?: number
   /** Lets the server answer from its cache, rather than read the whole namespace from etcd to apply a selector. */
   readonly mayBeStale?: boolean
@@ -96,6 +99,12 @@ function selectors({labelSelector, fieldSelector}: Scope): ApiRequest['query'] {
   return {labelSelector, fieldSelector}
 }
 
+function firstPageOf({firstPageSize: limit, mayBeStale}: ListOptions): ApiRequest['query'] {
+  // Any version will do, as with 0, but a server answers 0 in one piece whatever the limit.
+  if (limit) return {limit, resourceVersion: '1', resourceVersionMatch: 'NotOlderThan'}
+  return mayBeStale ? {resourceVersion: '0'} : {}
+}
+
 /** Typed reads and writes on one cluster. Bodies travel as plain JSON, so every field arrives as written. */
 export class Client {
   readonly server: ApiServer
@@ -138,6 +147,8 @@ export class Client {
     } catch (error) {
       // The snapshot expired between two pages.
       if (!isApiError(error, 'gone')) throw error
+      // The cache of a kind that has long been quiet is at a version that etcd has forgotten.
+      if (options.firstPageSize) return this.list(resource, {...options, firstPageSize: undefined})
       return this.listPages(resource, options, undefined)
     }
   }
@@ -329,9 +340,8 @@ export class Client {
           verb: 'list',
           key: {namespace: options.namespace},
           query: {
-            limit: limit && !page.metadata ? (options.firstPageSize ?? limit) : limit,
-            continue: page.metadata?.continue,
-            resourceVersion: options.mayBeStale && !page.metadata ? '0' : undefined,
+            limit,
+            ...(page.metadata ? {continue: page.metadata.continue} : firstPageOf(options)),
             ...selectors(options),
           },
           headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,

@@ -49,12 +49,12 @@ export async function openDump(
 }
 
 /** For a single look, which opens no watch and cannot write. */
+export function lookingCache({endpoint, options}: Connection, isCompact = false): LiveCache {
+  return new LiveCache(endpoint, {...options, byName: true, watchAfterMs: LONGEST_TIMER_MS, isCompact})
+}
+
 export function openClusters(request: SourceRequest, connection: Connection, byName = false): LiveSource {
-  const cache = new LiveCache(connection.endpoint, {
-    ...connection.options,
-    byName: true,
-    watchAfterMs: LONGEST_TIMER_MS,
-  })
+  const cache = lookingCache(connection)
   const probing = probingOf(request.connection, connection, request.timeoutMs)
   return new LiveSource(cache, {
     probing,

@@ -79,8 +79,11 @@ class ListWatch<T extends KubeObject> {
 
   async *list(): Step<T> {
     try {
+      // A later list must not go back behind what the store holds, as one from a cache could.
+      const firstPageSize = this.listedVersion === undefined ? this.options.firstPageSize : undefined
       this.listedVersion = await this.storageVersion()
-      const {items, resourceVersion} = await this.client.list(this.resource, {...this.options, retry: false})
+      const options = {...this.options, firstPageSize, retry: false} as const
+      const {items, resourceVersion} = await this.client.list(this.resource, options)
       yield {type: 'synced', objects: items, resourceVersion}
       return {is: 'watching', from: resourceVersion}
     } catch (thrown) {

@@ -15,6 +15,8 @@ import {clusterIdOf, type ObjectRow, type ViewName} from './rows.js'
 /** Follows a fleet for a screen: only what is looked at, or is in trouble, is worth a connection or a probe. */
 export class LiveFleet extends Follower<FleetStore> {
   readonly meters: Meters
+  /** A printout shows nothing until it has everything, so no read gains by waiting for another. */
+  printout?: {readonly hasEveryRow: boolean}
   private readonly dialled = new Set<string>()
   private attention: {readonly view?: ViewName; readonly rows: readonly ObjectRow[]} = {rows: []}
 
@@ -78,8 +80,12 @@ export class LiveFleet extends Follower<FleetStore> {
 
   /** A workload cluster is dialled only once it matters. */
   protected override defers(cluster: ClusterRef, resource: Resource): boolean {
-    if (cluster.role !== 'workload' || this.dialled.has(keyText(cluster.cluster)))
-      return super.defers(cluster, resource)
+    if (
+      cluster.role !== 'workload' ||
+      this.printout?.hasEveryRow ||
+      this.dialled.has(keyText(cluster.cluster))
+    )
+      return !this.printout && super.defers(cluster, resource)
     this.store.read(`dial ${keyText(cluster.cluster)}`)
     return true
   }

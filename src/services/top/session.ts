@@ -1,5 +1,6 @@
 import {Commands} from '../../diagnose/commands.js'
 import {controllerNotices} from '../../diagnose/controllers.js'
+import {prefetch} from '../../diagnose/describe.js'
 import {Graph} from '../../fleet/graph.js'
 import {Clusters, Machines, Namespaces} from '../../fleet/kinds.js'
 import type {FleetSource} from '../../fleet/source.js'
@@ -13,7 +14,7 @@ import type {Resource} from '../../model/resource.js'
 import {parseSelector, type Selector} from '../../model/selector.js'
 import {withAllTenants} from '../check/all-tenants.js'
 import {type Connection, type ConnectionRequest, kubectlFlagsOf, resolveConnection} from '../connection.js'
-import {openDump, probingOf} from '../fleet-source.js'
+import {lookingCache, openDump, probingOf} from '../fleet-source.js'
 import {followingCache} from '../live/follower.js'
 import {FleetStore} from './fleet-store.js'
 import {HostBoard, hostTable} from './hosts.js'
@@ -77,7 +78,7 @@ export class TopSession {
       return
     }
     const connection = resolveConnection(request)
-    const cache = followingCache(request, connection)
+    const cache = isSingleLook ? lookingCache(connection, true) : followingCache(request, connection)
     const probing = {...probingOf(request, connection, request.timeoutMs), intervalMs: request.intervalMs}
     const source = new LiveSource(cache, {probing, isSingleLook})
     this.connection = connection
@@ -210,7 +211,7 @@ function hostPrintout(request: TopRequest, signal: AbortSignal): Promise<Printou
 /** One view, once. A remote cluster that cannot be read costs its columns. */
 export async function printout(request: TopRequest, view: ViewName, signal: AbortSignal): Promise<Printout> {
   if (view === 'hosts') return hostPrintout(request, signal)
-  const session = await TopSession.open(request, signal, true)
+  const session = await TopSession.open(request, signal, view !== 'watches')
   const {live} = session
   const settle = async (): Promise<void> => {
     // Usage is worth no longer a wait than a probe is.
@@ -228,6 +229,8 @@ export async function printout(request: TopRequest, view: ViewName, signal: Abor
   }
   try {
     if (live) {
+      live.printout = {hasEveryRow: !request.selector}
+      prefetch(session.source, session.scope)
       await settle()
       live.attend(view, session.table(view).rows.filter(isObjectRow))
       live.advance()

@@ -106,8 +106,8 @@ export class Compactor {
     if (treatment === 'conditions')
       return Array.isArray(value) ? value.map((item) => this.condition(item)) : value
     if (!isRecord(value)) return value
-    for (const [field, inner] of Object.entries(treatment))
-      if (value[field] !== undefined) value[field] = this.treat(value[field], inner)
+    for (const field in treatment)
+      if (value[field] !== undefined) value[field] = this.treat(value[field], treatment[field] as Treatment)
     return treatment[''] ? this.treat(value, treatment['']) : value
   }
 
@@ -115,11 +115,10 @@ export class Compactor {
   private condition(condition: Condition): unknown {
     const {type, status, reason, message} = condition
     const isAtRest = !message && !MILESTONES.test(type) && stateOfCondition(condition) === 'well'
-    return isAtRest ? this.share({type, status, reason}) : condition
+    return isAtRest ? this.share({type, status, reason}, `${type} ${status} ${reason}`) : condition
   }
 
-  private share(value: unknown): unknown {
-    const text = JSON.stringify(value)
+  private share(value: unknown, text = JSON.stringify(value)): unknown {
     const known = this.shared.get(text)
     if (known !== undefined) return known
     if (this.shared.size >= MOST_SHARED) this.shared.clear()
