@@ -16,6 +16,7 @@ import {
   Machines,
   VirtualMachines,
 } from '../../fleet/kinds.js'
+import {isUp} from '../../fleet/relations.js'
 import type {FleetSource} from '../../fleet/source.js'
 import type {LiveSource} from '../../fleet/sources/live/live-source.js'
 import type {Usage} from '../../fleet/sources/live/usage.js'
@@ -23,7 +24,7 @@ import type {WatchLog} from '../../fleet/sources/live/watch-log.js'
 import type {Machine} from '../../model/cluster-api.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {sameJson} from '../../model/merge-patch.js'
-import {keyText, type Labels} from '../../model/object.js'
+import {keyText, type Labels, type ObjectKey} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 import {type Judgement, LiveDiagnosis, type Unit} from '../live/diagnosis.js'
 import {clusterRow, machineRow, poolRows} from './projection.js'
@@ -39,6 +40,9 @@ const COLUMNS: readonly Resource[] = [
   MachineDeployments,
   MachinePools,
 ]
+
+/** More than a screen shows. */
+const FIRST_ROWS = 100
 
 export interface Shown {
   readonly row: ObjectRow
@@ -69,6 +73,8 @@ function kept(before: Rows = [], shown: Rows): Rows {
 export class FleetStore extends LiveDiagnosis<Rows> {
   /** Why something that a unit's rows show could not be read. */
   private readonly gaps = new Map<Unit<Rows>, string>()
+  private isListed = false
+  private isFilled = false
 
   constructor(
     source: FleetSource,
@@ -80,6 +86,24 @@ export class FleetStore extends LiveDiagnosis<Rows> {
   /** Why a column is missing. A workload cluster that cannot be read shows in its own rows instead. */
   get gap(): string | undefined {
     return this.gaps.values().next().value
+  }
+
+  /** Whether some machine of the first list has no row yet. */
+  get lacksRows(): boolean {
+    this.isFilled ||= this.isListed && [...this.machines.values()].every(({view}) => view)
+    return !this.isFilled
+  }
+
+  /** The worst machine may be the last of a long list, so those that say they are ready wait for its end. */
+  override setMachine(key: ObjectKey, after: Machine | undefined, isUrgent = false): void {
+    const isSuspect = after !== undefined && !isUp(after)
+    if (this.isListed || isSuspect || this.machines.size < FIRST_ROWS)
+      super.setMachine(key, after, isUrgent || isSuspect)
+  }
+
+  override load(namespace: string | undefined): void {
+    this.isListed ||= this.source.list(MANAGEMENT, Machines, {namespace}).is === 'present'
+    super.load(namespace)
   }
 
   shown(resource: Resource): Shown[] {
@@ -95,6 +119,11 @@ export class FleetStore extends LiveDiagnosis<Rows> {
         ? this.machines.get(keyText({namespace, name}))
         : this.clusters.get(keyText({namespace, name: cluster}))
     return own?.logs ?? []
+  }
+
+  /** What is held up is at the top of the screen. */
+  protected override queue(unit: Unit<Rows>, isUrgent = false): void {
+    super.queue(unit, isUrgent || unit.heldUp !== undefined)
   }
 
   protected judged(unit: Unit<Rows>, gaps: readonly Gap[]): void {

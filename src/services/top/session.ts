@@ -128,7 +128,8 @@ export class TopSession {
       return !live && rows.length > 0
         ? {rows, state: 'ready', problem: listed.message}
         : {rows: [], state: 'failed', problem: listed.message}
-    if (listed.is === 'unknown' || (rows.length === 0 && store.isBehind))
+    const isPartial = view === 'machines' ? store.lacksRows : rows.length === 0
+    if (listed.is === 'unknown' || (isPartial && store.isBehind))
       return {rows, state: 'loading', problem: logs.find(({problem}) => problem)?.problem}
     return {rows, state: 'ready', problem: store.gap}
   }
