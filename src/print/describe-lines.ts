@@ -57,27 +57,19 @@ function evidenceText({source, of, title, message, time, count = 1}: Evidence, n
 const worstOf = (blockers: readonly Blocker[]): Severity =>
   WORST_FIRST.find((wanted) => blockers.some(({severity}) => severity === wanted)) ?? 'waiting'
 
-function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOptions): Line[] {
-  if (!blocker) return []
-  const {subject, reason, since, message, at, evidence, next} = blocker
-  const severity = worstOf([blocker, ...alike])
+/** Where the fault is, what shows it, what else it holds up, and the command to run. */
+export function detailLines(
+  {message, at, evidence, next}: Omit<Blocker, 'cause'>,
+  alike: readonly Blocker[],
+  options: LineOptions,
+): Line[] {
   const kinds = new Set(alike.map((other) => other.subject.kind))
-  const age = ageOf(since, options.now)
   const news = evidence.filter((item) => options.unfold || !item.message || !message.includes(item.message))
   const others = someOf(
     alike.map((other) => other.subject.name),
     5,
   )
-  const heading: Line = [
-    MARKS[severity],
-    {text: ` ${oneLine(reason)}`, tone: 'strong'},
-    {text: `${age ? ` for ${age}` : ''}: ${nameOf(subject)}`},
-    {text: oneLine(` in ${subject.namespace}`), tone: 'dim'},
-  ]
   return [
-    [],
-    clipped(heading, options.isBrief ? undefined : options.width),
-    ...paragraph('  ', message, options),
     ...paragraph('  at    ', `${at.kind} ${keyText(at)}, on the ${at.cluster} cluster`, options),
     ...news.flatMap((item, index) =>
       paragraph(index === 0 ? '  seen  ' : '        ', evidenceText(item, options.now), options),
@@ -90,6 +82,25 @@ function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOpti
         )
       : []),
     ...paragraph('  next  ', next, options.isBrief ? {now: options.now} : options, 'accent'),
+  ]
+}
+
+function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOptions): Line[] {
+  if (!blocker) return []
+  const {subject, reason, since, message} = blocker
+  const severity = worstOf([blocker, ...alike])
+  const age = ageOf(since, options.now)
+  const heading: Line = [
+    MARKS[severity],
+    {text: ` ${oneLine(reason)}`, tone: 'strong'},
+    {text: `${age ? ` for ${age}` : ''}: ${nameOf(subject)}`},
+    {text: oneLine(` in ${subject.namespace}`), tone: 'dim'},
+  ]
+  return [
+    [],
+    clipped(heading, options.isBrief ? undefined : options.width),
+    ...paragraph('  ', message, options),
+    ...detailLines(blocker, alike, options),
   ]
 }
 

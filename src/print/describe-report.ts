@@ -1,9 +1,14 @@
 import type {Subject} from '../diagnose/describe.js'
-import type {Description} from '../diagnose/description.js'
+import type {Blocker, Description} from '../diagnose/description.js'
 import type {Orphan, OrphanReport} from '../fleet/orphans/search.js'
 import {ageOf, descriptionLines, printLines} from './describe-lines.js'
 import {type Format, isStructured, type Output} from './output.js'
 import type {Column} from './table.js'
+
+/** JSON has a null where a field does not apply. */
+export function blockerEntry(blocker: Omit<Blocker, 'cause'>): object {
+  return {...blocker, machine: blocker.machine ?? null, since: blocker.since ?? null}
+}
 
 export function printDescription(
   output: Output,
@@ -13,12 +18,7 @@ export function printDescription(
 ): void {
   const {tree, blockers, notices} = description
   if (isStructured(format)) {
-    const entries = blockers.map((blocker) => ({
-      ...blocker,
-      machine: blocker.machine ?? null,
-      since: blocker.since ?? null,
-    }))
-    output.document({tree, blockers: entries, notices}, format)
+    output.document({tree, blockers: blockers.map(blockerEntry), notices}, format)
   } else if (tree.length === 0) {
     const {namespace, selector} = 'key' in subject ? {...subject.key, selector: undefined} : subject
     const which = selector ? 'clusters with those labels' : 'clusters'

@@ -1,7 +1,7 @@
 import {childController, onAbort} from '../kube/abort.js'
 import type {Client, Scope} from '../kube/client.js'
 import type {Endpoint} from '../kube/endpoint.js'
-import {asUnknown} from '../kube/errors.js'
+import {asUnknown, NetworkError} from '../kube/errors.js'
 import {Registry, type RegistryOptions} from '../kube/registry.js'
 import {type ClusterRef, clusterText, type InfraRef, kubeconfigSecretsOf} from '../model/cluster-ref.js'
 import {Secrets} from '../model/core.js'
@@ -49,6 +49,7 @@ interface Entry {
   readonly source: AnySource
   /** The clusters that were read through it. Each is told of its changes. */
   readonly users: Map<string, ClusterRef>
+  readonly stopping: AbortController
 }
 
 /** Reads any cluster at a cost per kind, not per object: the first read of a kind starts its source. */
@@ -121,6 +122,24 @@ export class ClusterCache implements Reader {
     return () => this.listeners.delete(listener)
   }
 
+  /** Ends one watch. The next read of its kind starts another. */
+  stop(source: AnySource): void {
+    const entries = this.entries.get(source.client)
+    for (const [id, entry] of entries ?? []) {
+      if (entry.source !== source) continue
+      entries?.delete(id)
+      entry.stopping.abort(new NetworkError('reset', 'the watch was ended'))
+    }
+  }
+
+  /** Lets go of a cluster that is gone, and of its connection unless another shares that. */
+  release(cluster: ClusterRef): void {
+    const user = clusterText(cluster)
+    this.registry.release(cluster)
+    for (const entries of this.entries.values()) for (const {users} of entries.values()) users.delete(user)
+    for (const id of kubeconfigSecretsOf(cluster).map(keyText)) this.unregister(id, cluster)
+  }
+
   close(): void {
     this.closing.abort()
     this.registry.close()
@@ -144,6 +163,7 @@ export class ClusterCache implements Reader {
 
     const users = new Map<string, ClusterRef>()
     const {syncPeriodMs, watchAfterMs, clock, patienceMs, firstPageSize, keepsWhole} = this.options
+    const stopping = childController(this.closing.signal, client.server.closed)
     const isRemote = client !== this.registry.management
     const source: AnySource = new Source(client, resource, {
       ...selectors,
@@ -157,7 +177,7 @@ export class ClusterCache implements Reader {
       keepsWhole,
       // Nothing can be done without the management cluster, so there is no point in not waiting for it.
       patienceMs: isRemote ? patienceMs : undefined,
-      signal: this.closing.signal,
+      signal: stopping.signal,
       onChange: (change, cause) => {
         for (const cluster of users.values()) this.announce({...change, cluster, resource, cause}, source)
       },
@@ -171,8 +191,9 @@ export class ClusterCache implements Reader {
         for (const listener of this.listeners) listener.onPage?.(objects, source)
       },
     })
-    entries.set(id, {source, users})
-    return {source, users}
+    const entry = {source, users, stopping}
+    entries.set(id, entry)
+    return entry
   }
 
   private addUser({users}: Entry, cluster: ClusterRef): void {
@@ -192,11 +213,13 @@ export class ClusterCache implements Reader {
   private reconnect(secret: KubeObject): void {
     const id = keyText(secret.metadata)
     for (const cluster of this.openedBy.get(id)?.values() ?? []) {
-      this.registry.client(cluster).catch(() => {
-        const opened = this.openedBy.get(id)
-        if (opened?.delete(clusterText(cluster)) && opened.size === 0) this.openedBy.delete(id)
-      })
+      this.registry.client(cluster).catch(() => this.unregister(id, cluster))
     }
+  }
+
+  private unregister(secret: string, cluster: ClusterRef): void {
+    const opened = this.openedBy.get(secret)
+    if (opened?.delete(clusterText(cluster)) && opened.size === 0) this.openedBy.delete(secret)
   }
 }
 

@@ -76,22 +76,24 @@ export abstract class LiveDiagnosis<View> {
 
   protected abstract dropped(unit: Unit<View>): void
 
+  protected added?(unit: Unit<View>): void
+
   get isBehind(): boolean {
     return this.urgent.size + this.due.size + (this.judgesClusters ? this.dueClusters.size : 0) > 0
   }
 
   /** Without `after`, the machine is gone. */
   setMachine(key: ObjectKey, after: Machine | undefined, isUrgent = false): void {
-    const unit = this.machines.get(keyText(key)) ?? {key}
-    if (!after) this.drop(this.machines, unit)
-    else if (unit.machine !== after) this.queue(Object.assign(unit, {machine: after}), isUrgent)
-    if (after) this.machines.set(keyText(key), unit)
+    const known = this.machines.get(keyText(key))
+    if (!after) this.drop(this.machines, known ?? {key})
+    else if (known?.machine !== after)
+      this.queue(Object.assign(known ?? this.add(this.machines, key), {machine: after}), isUrgent)
   }
 
   setCluster(key: ObjectKey, exists: boolean): void {
-    const unit = this.clusters.get(keyText(key)) ?? {key}
-    if (exists) this.queue(this.clusters.set(keyText(key), unit).get(keyText(key)) ?? unit)
-    else this.drop(this.clusters, unit)
+    const known = this.clusters.get(keyText(key))
+    if (exists) this.queue(known ?? this.add(this.clusters, key))
+    else this.drop(this.clusters, known ?? {key})
   }
 
   /** Takes whole lists, in place of the pages that came before them. */
@@ -110,7 +112,7 @@ export abstract class LiveDiagnosis<View> {
   }
 
   touch(topic: string): void {
-    if (topic === EVERYTHING) this.logLists.clear()
+    if (topic === EVERYTHING) this.forgetLogLists()
     const readers =
       topic === EVERYTHING
         ? [...this.machines.values(), ...this.clusters.values()]
@@ -156,12 +158,28 @@ export abstract class LiveDiagnosis<View> {
     if (cluster) this.queue(cluster)
   }
 
+  /** Whether the unit that is being judged has read this. */
+  protected hasRead(topic: string): boolean {
+    return this.reading?.topics.has(topic) ?? false
+  }
+
+  /** A shared list would keep a closed watch, and all its objects, for ever. */
+  protected forgetLogLists(): void {
+    this.logLists.clear()
+  }
+
+  private add(units: Map<string, Unit<View>>, key: ObjectKey): Unit<View> {
+    const unit = {key}
+    units.set(keyText(key), unit)
+    this.added?.(unit)
+    return unit
+  }
+
   private drop(units: Map<string, Unit<View>>, unit: Unit<View>): void {
     if (!units.delete(keyText(unit.key))) return
     for (const queue of [this.urgent, this.due, this.dueClusters]) queue.delete(unit)
     this.dependencies.set(unit, new Set())
-    // A shared list would keep a closed watch, and all its objects, for ever.
-    if (!unit.machine) this.logLists.clear()
+    if (!unit.machine) this.forgetLogLists()
     this.version++
     this.dropped(unit)
     this.onChange?.()

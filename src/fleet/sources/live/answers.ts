@@ -30,6 +30,15 @@ export class Answers {
     return answer.value as T | undefined
   }
 
+  /** The last answer, without asking. */
+  peek(id: string): unknown {
+    return this.answers.get(id)?.value
+  }
+
+  has(id: string): boolean {
+    return this.answers.has(id)
+  }
+
   /** Whether what `get` gives is about to be replaced. */
   isAsking(id: string): boolean {
     return this.answers.get(id)?.state === 'loading'

@@ -8,6 +8,7 @@ import {
   clusterText,
   type InfraRef,
   kubeconfigSecretOf,
+  kubeconfigSecretsOf,
   type WorkloadRef,
 } from '../../../model/cluster-ref.js'
 import {Secrets} from '../../../model/core.js'
@@ -36,9 +37,9 @@ import type {LiveCache} from './live-cache.js'
 import {type ProbeSettings, Probes} from './probes.js'
 import {Reachability} from './reachability.js'
 import {Rota} from './rota.js'
-import type {WatchLog} from './watch-log.js'
+import type {AnySource, WatchLog} from './watch-log.js'
 
-/** A rollout can have hundreds of guests booting, and a few logins tell as much as all would. */
+/** In a single look, and between two retries. A rollout can have hundreds of guests booting, and a few logins tell as much as all would. */
 const MOST_LOGINS = 16
 /** In a single look, and between two retries. */
 const MOST_LOGS = 32
@@ -87,6 +88,8 @@ const masked = <T extends Seen<unknown>>(seen: T): T =>
 /** The three clusters as a source. Lists, watches and the fallback to reads by name are the cache's. */
 export class LiveSource implements FleetSource {
   tracker?: Tracker
+  /** Goes up with each answer that is pending. */
+  misses = 0
   readonly probes: Probes
   readonly reachability: Reachability
   private readonly closing = childController()
@@ -99,8 +102,9 @@ export class LiveSource implements FleetSource {
   private readonly problems = new WeakMap<object, string | undefined>()
   private readonly secrets = new Set<string>()
   private readonly logs: Rota
-  private misses = 0
-  private logins = 0
+  private readonly logins = new Rota(MOST_LOGINS)
+  /** The cluster of each collection, by the ID of its answer. */
+  private readonly places = new Map<string, ClusterRef>()
   private waiting: {resolve(): void; reject(error: unknown): void}[] = []
 
   constructor(
@@ -229,12 +233,10 @@ export class LiveSource implements FleetSource {
 
   bootstrap(guest: Guest): BootstrapVerdict | undefined {
     if (!this.options.checksBootstrap) return undefined
-    const asked = this.ask(`${clusterText(guest.infra)} guest ${keyText(guest.vm)}`, guest.infra, async () =>
-      present(
-        this.logins++ < MOST_LOGINS
-          ? await askGuest(this.cache, guest, this.probes.timeoutMs, this.closing.signal)
-          : undefined,
-      ),
+    const id = `${clusterText(guest.infra)} guest|${keyText(guest.vm)}`
+    if (!this.logins.admits(id)) return void this.tracker?.onRead(id)
+    const asked = this.ask(id, guest.infra, async () =>
+      present(await askGuest(this.cache, guest, this.probes.timeoutMs, this.closing.signal)),
     )
     return asked.is === 'present' ? asked.value : undefined
   }
@@ -273,9 +275,12 @@ export class LiveSource implements FleetSource {
   /** No event says that a route has become known, that a log has grown, or that a Secret which cannot be watched has changed. */
   retry(): void {
     this.answers.dropExpired()
-    const {waiting, due, unwanted} = this.logs.nextRound()
-    this.expire((_, id) => due.includes(id) || unwanted.includes(id))
-    for (const id of waiting) this.changed(id)
+    for (const id of this.places.keys()) if (!this.answers.has(id)) this.places.delete(id)
+    for (const rota of [this.logs, this.logins]) {
+      const {waiting, due, unwanted} = rota.nextRound()
+      this.expire((_, id) => due.includes(id) || unwanted.includes(id))
+      for (const id of waiting) this.changed(id)
+    }
     // A Secret's data is read apart from its watch, and so can fail apart from it.
     this.expire(
       (value, id) =>
@@ -290,8 +295,44 @@ export class LiveSource implements FleetSource {
   /** Lets go of a Cluster that is gone. */
   forget(workload: WorkloadRef): void {
     this.probes.forget({source: 'capi', ...workload.cluster})
-    this.cache.registry.release(workload)
-    this.answers.expire((_, id) => id.startsWith(`${clusterText(workload)} `))
+    this.cache.release(workload)
+    for (const secret of kubeconfigSecretsOf(workload)) this.secrets.delete(keyText(secret))
+    for (const id of this.answers.expire((_, id) => id.startsWith(`${clusterText(workload)} `)))
+      this.places.delete(id)
+  }
+
+  /** Each collection that is followed, with its watch, or with why its cluster has no connection. */
+  followed(): {id: string; cluster: ClusterRef; log?: WatchLog; problem?: string}[] {
+    return [...this.places].map(([id, cluster]) => {
+      const opened = this.answers.peek(id) as AnySource | Unknown | undefined
+      return opened instanceof Source
+        ? {id, cluster, log: this.cache.logOf(opened)}
+        : {id, cluster, problem: opened?.message}
+    })
+  }
+
+  /**
+   * Ends the watches of other clusters that nothing rests on, and drops such reads by name. Namespaces, drains
+   * and Secrets come and go, and each would else be followed for ever.
+   */
+  sweep(hasReaders: (topic: string) => boolean, logs: ReadonlySet<WatchLog>): void {
+    const remote = this.followed().filter(({cluster}) => cluster.role !== 'management')
+    const isWanted = ({id, log}: (typeof remote)[number]): boolean =>
+      hasReaders(id) ||
+      [id, `${id}|`].some((own) => this.answers.isAsking(own)) ||
+      (log !== undefined && logs.has(log))
+    const kept = new Set(remote.filter(isWanted).map(({log}) => log))
+    const unwanted = remote.filter((one) => !isWanted(one) && !(one.log && kept.has(one.log)))
+    for (const {id, log} of unwanted) {
+      this.places.delete(id)
+      if (log && log.source.client !== this.cache.registry.management) this.cache.stop(log.source)
+    }
+    const ended = new Set(unwanted.map(({id}) => id))
+    this.answers.expire((_, id) => {
+      const [collection = '', name] = id.split('|')
+      return ended.has(collection) || (Boolean(name) && !hasReaders(id))
+    })
+    this.answers.dropExpired()
   }
 
   close(): void {
@@ -312,6 +353,7 @@ export class LiveSource implements FleetSource {
     const id = `${clusterText(place)} ${resource.plural}.${resource.group} ${isWide ? '' : query.namespace} ${selectors ? JSON.stringify(selectors) : ''}`
     if (this.tracker?.defers?.(cluster, resource)) return [id, PENDING]
     const source = this.answers.get(id, async () => {
+      this.places.set(id, place)
       const secret = kubeconfigSecretOf(cluster)
       if (secret) this.secrets.add(keyText(secret))
       const opened = await this.within(cluster, () =>
@@ -376,6 +418,7 @@ export class LiveSource implements FleetSource {
       return
     this.expire((_, id) => isOfSecrets(id) && id.endsWith(`|${key.name}`))
     if (!this.secrets.has(keyText(key))) return
+    if (!after) this.secrets.delete(keyText(key))
     // New credentials lead to a new connection, and perhaps to another namespace.
     const opened = [
       clusterText({role: 'infra', secret: key}),

@@ -64,6 +64,13 @@ export class WatchLog {
     return this.staleSince && {since: this.staleSince, why: this.problem ?? 'The watch is starting again.'}
   }
 
+  /** Why it has lost touch with its server. A poll, or a kind that was never to be had, has not. */
+  get outage(): Staleness | undefined {
+    if (this.state === 'polling' || this.state === 'not-served') return undefined
+    const hasNeverAnswered = this.state === 'backoff' && !this.hasSynced && this.source.mode === 'failing'
+    return hasNeverAnswered ? {since: this.since, why: this.problem ?? ''} : this.staleness
+  }
+
   take(transition: Transition): void {
     const now = new Date()
     const {type} = transition
