@@ -4,20 +4,13 @@ groups:
     rules:
       # Each reason has its own limit already, so `for` only rides out a flicker.
       - alert: CapkBlocked
-        expr: max by (namespace, cluster, reason) (capk_blockers{severity="blocked", reason!="Paused"}) > 0
+        expr: max by (namespace, cluster, reason) (capk_blockers{severity="blocked"}) > 0
         for: 2m
         labels:
           severity: critical
         annotations:
           summary: "Cluster {{ $labels.namespace }}/{{ $labels.cluster }} needs a person: {{ $labels.reason }}"
           description: "{{ $value }} held up. Run: kubectl capk why {{ with $labels.cluster }}cluster/{{ . }} {{ end }}-n {{ $labels.namespace }}"
-      # A pause is somebody's choice, until it is forgotten.
-      - alert: CapkPausedForLong
-        expr: max by (namespace, cluster) (capk_blocker_oldest_age_seconds{reason="Paused"}) > 86400
-        labels:
-          severity: warning
-        annotations:
-          summary: "Cluster {{ $labels.namespace }}/{{ $labels.cluster }}, or a part of it, has been paused for over a day"
       - alert: CapkCannotTell
         expr: max by (namespace, cluster, reason) (capk_blockers{severity="unknown"}) > 0
         for: 15m

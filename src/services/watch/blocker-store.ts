@@ -92,6 +92,7 @@ export class BlockerStore extends LiveDiagnosis<Report> {
   /** The one object that was asked about, unless it is a Cluster. */
   private readonly part?: Subject
   private isRestDue = false
+  private stampedAt = 0
 
   constructor(
     protected override readonly source: LiveSource,
@@ -228,9 +229,15 @@ export class BlockerStore extends LiveDiagnosis<Report> {
   protected dropped(unit: Unit<Report>): void {
     this.unsettled.delete(unit)
     if (unit.machine) return
-    this.options.onEvents(this.ledgers.get(unit)?.update([], () => undefined, this.source.now()) ?? [])
+    this.options.onEvents(this.ledgers.get(unit)?.update([], () => undefined, this.stamp()) ?? [])
     this.ledgers.delete(unit)
     this.options.onGone(unit.key)
+  }
+
+  /** The server's time is an estimate, and its corrections must not turn the stream's back. */
+  private stamp(): Date {
+    this.stampedAt = Math.max(this.stampedAt, this.source.now().getTime())
+    return new Date(this.stampedAt)
   }
 
   private units(): Unit<Report>[] {
@@ -287,7 +294,7 @@ export class BlockerStore extends LiveDiagnosis<Report> {
         !subjects?.has(placeId(subject)) && sight.failed.size === 0 && !cluster.view?.pendingSince
       return isGone ? undefined : sight
     }
-    this.options.onEvents(ledger.update(blockers, sightOf, this.source.now()))
+    this.options.onEvents(ledger.update(blockers, sightOf, this.stamp()))
     if (ledger.entries.size > 0 || ledger.isWithholding) this.ledgers.set(cluster, ledger)
     else this.ledgers.delete(cluster)
   }

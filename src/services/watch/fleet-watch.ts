@@ -9,10 +9,10 @@ import {capitalized} from '../../model/text.js'
 import {isAvailable} from '../../probe/result.js'
 import {Follower} from '../live/follower.js'
 import {BlockerStore, type BlockerStoreOptions} from './blocker-store.js'
-import {ageless, type BlockerEvent} from './ledger.js'
+import {ageless, type BlockerEvent, CONSOLE} from './ledger.js'
 
 /** A watch that has ended is open again within this time, unless something is wrong. */
-const STALE_AFTER_MS = 2000
+const STALE_AFTER_MS = 3000
 /** In a large fleet a cluster's turn may be minutes away, so one in doubt is probed out of turn. */
 const DOUBT_PROBED_AFTER_MS = 10_000
 const MOST_PROBES_OUT_OF_TURN = 4
@@ -118,7 +118,8 @@ export class FleetWatch extends Follower<BlockerStore> {
     const notices = [
       ...controllerNotices(new Graph(source), ['provider', ...store.awaited], scope),
       ...gapNotices(
-        store.gaps,
+        // A cluster that cannot be reached has been called stale.
+        store.gaps.filter(({why, resource}) => why !== 'unreachable' || resource.kind === CONSOLE),
         store.entries.map(({blocker}) => blocker.message),
       ),
     ]

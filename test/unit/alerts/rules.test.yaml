@@ -12,8 +12,6 @@ tests:
         values: 1x5 stale
       - series: capk_blockers{namespace="staging",cluster="green",reason="WaitingForNode",severity="waiting"}
         values: 1x20
-      - series: capk_blockers{namespace="staging",cluster="blue",reason="Paused",severity="blocked"}
-        values: 1x20
     alert_rule_test:
       - { eval_time: 1m, alertname: CapkBlocked }
       - eval_time: 2m
@@ -28,20 +26,6 @@ tests:
               summary: "Cluster staging/ needs a person: WaitingForOwner"
               description: "1 held up. Run: kubectl capk why -n staging"
       - { eval_time: 7m, alertname: CapkBlocked }
-
-  - name: a pause warns after a day
-    interval: 1m
-    input_series:
-      - series: capk_blocker_oldest_age_seconds{namespace="staging",cluster="blue",reason="Paused",severity="waiting"}
-        values: 86300+60x5
-    alert_rule_test:
-      - { eval_time: 1m, alertname: CapkPausedForLong }
-      - eval_time: 2m
-        alertname: CapkPausedForLong
-        exp_alerts:
-          - exp_labels: { namespace: staging, cluster: blue, severity: warning }
-            exp_annotations:
-              summary: "Cluster staging/blue, or a part of it, has been paused for over a day"
 
   - name: what cannot be seen warns
     interval: 1m
