@@ -26,6 +26,10 @@ rules:
   - apiGroups: [hypershift.openshift.io]
     resources: [hostedclusters, nodepools]
     verbs: [get, list, watch]
+  # The version that a kind is stored in, which can be read while its webhook is down.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
   # The kubeconfigs of infra and workload clusters. The list and the watch ask only for metadata.
   - apiGroups: [""]
     resources: [secrets]

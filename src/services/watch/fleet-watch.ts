@@ -16,6 +16,8 @@ const STALE_AFTER_MS = 3000
 /** In a large fleet a cluster's turn may be minutes away, so one in doubt is probed out of turn. */
 const DOUBT_PROBED_AFTER_MS = 10_000
 const MOST_PROBES_OUT_OF_TURN = 4
+/** A notice that comes back within this time is no news. */
+const NOTICE_KEPT_MS = 300_000
 const TICKS_BETWEEN_SWEEPS = 30
 
 export interface WatchListener {
@@ -35,7 +37,8 @@ export interface SourceState {
 export class FleetWatch extends Follower<BlockerStore> {
   /** By `clusterText`. */
   sources = new Map<string, SourceState>()
-  private notices = new Set<string>()
+  /** When each notice last held. */
+  private readonly notices = new Map<string, number>()
   private ticksToSweep = TICKS_BETWEEN_SWEEPS
   private isStarted = false
 
@@ -123,8 +126,12 @@ export class FleetWatch extends Follower<BlockerStore> {
         store.entries.map(({blocker}) => blocker.message),
       ),
     ]
-    for (const text of notices) if (!this.notices.has(ageless(text))) this.listener.notice(text, 'warn')
-    this.notices = new Set(notices.map(ageless))
+    const now = performance.now()
+    for (const text of notices) {
+      if (!this.notices.has(ageless(text))) this.listener.notice(text, 'warn')
+      this.notices.set(ageless(text), now)
+    }
+    for (const [text, heldAt] of this.notices) if (now - heldAt > NOTICE_KEPT_MS) this.notices.delete(text)
   }
 
   private announceSources(): void {

@@ -197,7 +197,7 @@ test('a cluster that rests on a stale source is not ready', async () => {
 
 test('a wait becomes blocked with no event, and a stray is followed too', async () => {
   await fleet.management.apply(ref('v1', 'Namespace', undefined, 'strays'))
-  const run = watch('-n', 'strays', '--stuck-after=4s', '-o', 'json')
+  const run = watch('-n', 'strays', '--stuck-after=3s', '-o', 'json')
   await run.waitFor(/^watching$/m)
   const stray = {
     ...ref('infrastructure.cluster.x-k8s.io/v1alpha1', 'KubevirtCluster', 'strays', 'loose'),
@@ -208,7 +208,7 @@ test('a wait becomes blocked with no event, and a stray is followed too', async 
   const [first, second] = jsonLines(run.stdout)
   expect(first).toMatchObject({type: 'BLOCKED', severity: 'waiting', clusterName: '', machine: null})
   expect(second).toMatchObject({type: 'CHANGED', severity: 'blocked', previous: {reason: first.reason}})
-  expect(Date.parse(second.time) - Date.parse(second.since)).toBeGreaterThanOrEqual(4000)
+  expect(Date.parse(second.time) - Date.parse(second.since)).toBeGreaterThanOrEqual(3000)
 
   // A reader that has had enough ends it at its next line.
   run.child.stdout.destroy()
