@@ -29,7 +29,7 @@ const UPDATES_A_SECOND = 100
 const A_ROW = /c\d{3}-md-0-/
 const TICKS_A_SECOND = Number(execFileSync('getconf', ['CLK_TCK'], {encoding: 'utf8'}))
 
-type Terminal = Awaited<ReturnType<typeof startInTerminal>> & {startedAt: number}
+type Terminal = Awaited<ReturnType<typeof startInTerminal>>
 
 const ms = (time: number) => `${Math.round(time)} ms`
 const spread = (times: number[]) =>
@@ -77,19 +77,22 @@ export default async function (): Promise<void> {
   let mark = world.management.mark()
   const requests = async () => `${(await product.requests(mark)).length} requests`
   const open: Terminal[] = []
-  const start = async (command: string[], env = {}) => {
+  /** Gives the time to each of the screens that it should come to. */
+  const start = async (command: string[], steps: Record<string, (screen: string) => boolean>, env = {}) => {
     // The shell holds the program back, so that starting tmux is not timed.
     mark = world.management.mark()
     const held = ['/bin/sh', '-c', 'read _; exec "$@"', 'sh', ...command]
-    const terminal = {
-      ...(await startInTerminal(held, {...SIZE, kubeconfig: product, env})),
-      startedAt: performance.now(),
-    }
+    const terminal = await startInTerminal(held, {...SIZE, kubeconfig: product, env})
+    const control = await controlOf(terminal)
     open.push(terminal)
-    await terminal.press('Enter')
-    return terminal
+    const startedAt = performance.now()
+    await control.type('\r')
+    const times: Record<string, number> = {}
+    for (const [step, isShown] of Object.entries(steps))
+      times[step] = await control.shown(isShown).then(() => performance.now() - startedAt)
+    control.close()
+    return {terminal, times}
   }
-  const top = (view: string) => start(['kubectl', 'capk', 'top', view, '-A'])
   const close = () => Promise.all(open.splice(0).map((terminal) => terminal.close()))
   let changes = 0
   /** From sending the write, so the server's own time is included. */
@@ -136,14 +139,10 @@ export default async function (): Promise<void> {
     const runs: Record<string, number>[] = []
     while (runs.length < ROUNDS) {
       await close()
-      const run = {bare: await timed(bareLists)}
-      const terminal = await top('machines')
-      const control = await controlOf(terminal)
-      for (const [step, isShown] of Object.entries(steps))
-        run[step] = await control.shown(isShown).then(() => performance.now() - terminal.startedAt)
-      control.close()
+      const bare = await timed(bareLists)
+      const {terminal, times} = await start(['kubectl', 'capk', 'top', 'machines', '-A'], steps)
       await sleep(2000)
-      runs.push({...run, megabytes: memoryOf(terminal.pid).peak})
+      runs.push({...times, bare, megabytes: memoryOf(terminal.pid).peak})
     }
     const usual = (figure: string) => median(runs.map((run) => run[figure]!))
     report(`  the bare lists of Machines and KubevirtMachines, median of ${ROUNDS}`, ms(usual('bare')))
@@ -237,8 +236,12 @@ export default async function (): Promise<void> {
       '-c',
       'machines',
     ]
-    const rival = await start([k9s.program, ...flags], k9s.env)
-    const rivalMs = (await shownAt(rival, (screen) => A_ROW.test(screen), 100)) - rival.startedAt
+    const {terminal: rival, times} = await start(
+      [k9s.program, ...flags],
+      {rows: (screen) => A_ROW.test(screen)},
+      k9s.env,
+    )
+    const rivalMs = times.rows!
     report(
       'k9s: first rows',
       `${ms(rivalMs)}; top shows the stuck machine in ${(large.usual('the stuck machine') / rivalMs).toFixed(2)} of that`,

@@ -1,17 +1,18 @@
 import {setTimeout as pace} from 'node:timers/promises'
-import {afterAll, beforeAll, expect, onTestFinished, test} from 'vitest'
+import {afterAll, beforeAll, expect, onTestFinished, test, vi} from 'vitest'
 import {PassView} from '../../src/engine/pass-view.js'
 import {Client} from '../../src/kube/client.js'
 import {create} from '../../src/model/action.js'
 import {Machines} from '../../src/model/cluster-api.js'
 import {MANAGEMENT} from '../../src/model/cluster-ref.js'
-import {ConfigMaps} from '../../src/model/core.js'
+import {ConfigMaps, Events} from '../../src/model/core.js'
 import {absent} from '../../src/model/seen.js'
 import {ClusterCache} from '../../src/watch/cluster-cache.js'
 import {listWatch} from '../../src/watch/list-watch.js'
 import {Source} from '../../src/watch/source.js'
 import {Store} from '../../src/watch/store.js'
 import {startClusters, startFaultProxy} from '../support/index.js'
+import {ref} from '../support/staging.js'
 import {configMap, customKind, startHttp1Relay} from '../support/watching.js'
 
 let world
@@ -102,6 +103,39 @@ test('a long list is read in pages, given whole, and watched from its own versio
   expect(requests.map(({verb}) => verb)).toEqual(['list', 'list', 'watch'])
   expect(requests[1].uri).toContain('continue=')
   expect(requests[2].uri).toContain(`resourceVersion=${watch.all('synced')[0].resourceVersion}&`)
+})
+
+test("only a screen's first list may come from the server's cache", async () => {
+  await cluster.apply(['a', 'b', 'c'].map((name) => configMap('screen', name)))
+  const rules = [{apiGroups: [''], resources: ['configmaps'], verbs: ['list']}]
+  const lister = await cluster.account('screen', rules, 'screen')
+  const watch = follow(ConfigMaps, {namespace: 'screen', firstPageSize: 2}, {endpoint: lister.endpoint})
+  await watch.saw('synced', 2)
+  expect(watch.store.size).toBe(3)
+  const starts = (await lister.requests()).filter(({verb, uri}) => verb === 'list' && !/continue=/.test(uri))
+  expect(starts.slice(0, 2).map(({uri}) => uri.split('?')[1])).toEqual([
+    'limit=2&resourceVersion=1&resourceVersionMatch=NotOlderThan',
+    'limit=500',
+  ])
+})
+
+test("a screen's list whose version has expired starts again, still in pages", async () => {
+  // A server keeps no cache of Events, so it learns of a compaction at once.
+  const event = (name) => ({...ref('v1', 'Event', 'expired', name), involvedObject: {namespace: 'expired'}})
+  await cluster.apply(['a', 'b', 'c'].map(event))
+  const {client} = cluster.product
+  const request = client.server.request.bind(client.server)
+  const spy = vi.spyOn(client.server, 'request').mockImplementation(async (call: any) => {
+    if (call.query.continue) await world.compact()
+    return request(call)
+  })
+  onTestFinished(() => spy.mockRestore())
+  const mark = cluster.mark()
+  const {items} = await client.list(Events, {namespace: 'expired', firstPageSize: 2})
+  expect(items.map(({metadata}) => metadata.name)).toEqual(['a', 'b', 'c'])
+  const requests = await cluster.product.requests(mark)
+  expect(requests.map(({code}) => code)).toEqual([200, 410, 200])
+  expect(requests[2].uri).toMatch(/\?limit=500$/)
 })
 
 test('a watch that has lasted its time is resumed from its last bookmark, without a list', async () => {

@@ -5,7 +5,7 @@ import {Machines} from '../../../src/model/cluster-api.js'
 import {VirtualMachineInstances, VirtualMachines} from '../../../src/model/kubevirt.js'
 import {widthOf} from '../../../src/print/terminal-text.js'
 import {until} from '../../../src/sandbox/until.js'
-import {startClusters, type TestClusters, tmuxMissing} from '../../support/index.js'
+import {capk, startClusters, type TestClusters, tmuxMissing} from '../../support/index.js'
 import {churn, machineKey, seedFleet, setPhase} from './large-fleet.js'
 import {namesIn, selected, startTop} from './screen.js'
 
@@ -125,6 +125,14 @@ describe.skipIf(tmuxMissing)('top on a large fleet', () => {
     await terminal.enter('/line-30', 'line-30-end')
     await terminal.after('n', 'line-300-end')
     await terminal.after('N', 'line-30-end')
+  })
+
+  test('a printout has every row, and opens no watch and takes no list from the cache', async () => {
+    const mark = world.management.mark()
+    const {json} = await capk(['top', 'machines', '-A', '-o', 'json'], options)
+    expect(json.items).toHaveLength((await world.management.client.list(Machines)).items.length)
+    const requests = await world.management.product.requests(mark)
+    expect(requests.filter(({verb, uri}) => verb === 'watch' || uri.includes('NotOlderThan'))).toEqual([])
   })
 
   test('only lines that changed are written, the screen is never cleared, and Ctrl-L writes them all', async () => {
