@@ -24,7 +24,6 @@ import {
 import {nextChangeOf} from './watching.js'
 
 const SIZES = (process.env.MACHINES ?? '500,5000').split(',').map(Number)
-const SETTLED_ROUNDS = 3
 const SAMPLES = 500
 const SAMPLE_PAUSE_MS = 20
 const IDLE_MS = 20_000
@@ -92,11 +91,11 @@ function bareLists({management, remote}: World, size: number) {
   )
 }
 
-/** The median of several, each followed by the bare lists. */
+/** Each pass is followed by the bare lists. A small fleet's times vary more, so it gets the median of three. */
 async function settledPass(what: string, world: World, size: number) {
   const runs: Awaited<ReturnType<typeof runOnce>>[] = []
   const listTimes: number[] = []
-  for (let round = 0; round < SETTLED_ROUNDS; round++) {
+  for (let round = 0; round < (size > 1000 ? 1 : 3); round++) {
     runs.push(await runOnce(world))
     listTimes.push(await bareLists(world, size))
   }

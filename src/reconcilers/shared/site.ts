@@ -40,10 +40,13 @@ export async function findSite<T>(
   const usual = await observer.infraNamespace(infra, holder.metadata.namespace ?? '')
   const {namespace = ''} = keyIn(ifPresent(usual) ?? '')
   const configured = usual.is === 'unknown' ? usual : await locationOn(observer, infra, namespace)
-  const ways = recorded
-    ? await Promise.all([infra, recorded.infra].map((way) => locationOn(observer, way, recorded.namespace)))
-    : []
   const today = ifPresent(configured)
+  const isAsRecorded =
+    today && recorded?.namespace === namespace && clusterText(recorded.infra) === clusterText(infra)
+  const ways =
+    recorded && !isAsRecorded
+      ? await Promise.all([infra, recorded.infra].map((way) => locationOn(observer, way, recorded.namespace)))
+      : []
   const sites = new Map(
     [...ways, configured]
       .flatMap((way) => ifPresent(way) ?? [])

@@ -5,6 +5,7 @@ import {aborted, childController} from '../../kube/abort.js'
 import {jittered, systemClock} from '../../kube/clock.js'
 import {UnknownFact} from '../../kube/errors.js'
 import {segment} from '../../kube/paths.js'
+import {KubevirtMachines} from '../../model/capk.js'
 import {Clusters, Machines} from '../../model/cluster-api.js'
 import {MANAGEMENT} from '../../model/cluster-ref.js'
 import {Secrets} from '../../model/core.js'
@@ -136,7 +137,7 @@ class Run {
   private async start(): Promise<void> {
     const {mode, timeoutMs} = this.request
     if (mode === 'wait' && timeoutMs) void this.expireAfter(timeoutMs)
-    if (this.request.dryRun) this.readAhead()
+    if (mode !== 'watch') this.readAhead()
     await this.selection.resolve()
     const {jobs, unlisted} = await this.selection.jobs()
     this.stopping.signal.throwIfAborted()
@@ -154,20 +155,20 @@ class Run {
     this.stopIfFinished()
   }
 
-  /**
-   * Asks at once for what the passes would come to one after another, which saves round trips. A real run
-   * may first have to wait for a Lease, and is better off with lists from after that.
-   */
+  /** Asks at once for what the provider's passes would come to one after another. */
   private readAhead(): void {
-    const resources = this.targets.reconcilers.filter(isEssential).map(({resource}) => resource)
-    if (resources.length === 0) return
+    const own = this.targets.reconcilers.filter(isEssential).map(({resource}) => resource)
+    if (own.length === 0) return
+    const kinds: Resource[] = [...own, Secrets]
+    if (own.includes(KubevirtMachines)) kinds.push(Machines)
+    // A run that writes may first have to wait for a Lease, and must know of a pause from after that.
+    if (this.request.dryRun) kinds.push(Clusters)
     const {schemas} = this.cache.registry.management
     // Whoever needs an answer also hears of its failure.
     void Promise.allSettled([
-      ...[Clusters, Machines, Secrets, ...resources].map((resource: Resource) =>
-        this.cache.source(MANAGEMENT, resource, this.connection.scope),
-      ),
-      ...resources.map((resource) => schemas.statusFieldsOf(resource)),
+      ...kinds.map((kind) => this.cache.source(MANAGEMENT, kind, this.connection.scope)),
+      ...own.map((kind) => schemas.statusFieldsOf(kind)),
+      schemas.version(Clusters),
     ])
   }
 
