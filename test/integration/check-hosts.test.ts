@@ -193,7 +193,7 @@ describe('top hosts', () => {
     await terminal.waitFor(selected('h1 .*unknown +3 .*blue/blue'))
     await terminal.after('Enter', /Check of host h1[\s\S]*blue-0 +control plane +drained, restarts/)
     await terminal.after('Escape', selected('h1'))
-    await terminal.after('m', '3 of 7 machines · in h1')
+    await terminal.after('m', /3 of 7 machines .* in h1/)
     await terminal.after('Escape', '[5 hosts]')
     await kubectl('patch vmi/blue-1 -n blue --type=merge -p {"status":{"nodeName":"h2"}}'.split(' '), {
       kubeconfig: world.infra.admin,
