@@ -2,7 +2,7 @@ import {readdirSync, readFileSync} from 'node:fs'
 import {dump} from 'js-yaml'
 import {describe, expect, it} from 'vitest'
 import {upstreamMissing, upstreamPath} from '../../support/upstream.js'
-import {check, design, yamlOf} from './manifests.js'
+import {check, design, TEMPLATE_VARIABLES, yamlOf} from './manifests.js'
 
 function faulty() {
   const {objects, vm, instance, controlPlane} = design()
@@ -78,17 +78,12 @@ spec:
 })
 
 describe.skipIf(upstreamMissing)("upstream's templates", () => {
-  const variables = `CLUSTER_NAME=teal NAMESPACE=a CONTROL_PLANE_MACHINE_COUNT=3 WORKER_MACHINE_COUNT=2
-    KUBERNETES_VERSION=v1.34.1 NODE_VM_IMAGE_TEMPLATE=localhost/node CRI_PATH=/run/cri.sock ROOT_VOLUME_SIZE=10Gi
-    STORAGE_CLASS_NAME=standard INSTANCE_TYPE=u1.large INSTANCE_PREFERENCE=ubuntu SSH_AUTHORIZED_KEY=none
-    TALOS_VERSION=v1.8 TALOS_CODE=t18`.split(/\s+/)
-
   it('give no finding offline', async () => {
     const names = readdirSync(upstreamPath('templates'))
     expect(names).toHaveLength(6)
     for (const name of names)
       expect(
-        await check(readFileSync(upstreamPath('templates', name)), undefined, variables),
+        await check(readFileSync(upstreamPath('templates', name)), undefined, TEMPLATE_VARIABLES),
         name,
       ).toMatchObject({said: [], exit: 0})
   })

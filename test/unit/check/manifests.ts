@@ -71,3 +71,10 @@ export async function check(input, under?: object[], assignments?: string[]) {
     messages: report.findings.map(({message}) => message),
   }
 }
+
+/** For upstream's templates. */
+export const TEMPLATE_VARIABLES =
+  `CLUSTER_NAME=teal NAMESPACE=a CONTROL_PLANE_MACHINE_COUNT=3 WORKER_MACHINE_COUNT=2
+    KUBERNETES_VERSION=v1.34.1 NODE_VM_IMAGE_TEMPLATE=localhost/node CRI_PATH=/run/cri.sock ROOT_VOLUME_SIZE=10Gi
+    STORAGE_CLASS_NAME=standard INSTANCE_TYPE=u1.large INSTANCE_PREFERENCE=ubuntu SSH_AUTHORIZED_KEY=none
+    TALOS_VERSION=v1.8 TALOS_CODE=t18`.split(/\s+/)
