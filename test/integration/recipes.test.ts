@@ -1,6 +1,6 @@
 // Types docs/recipes.md into one bash, as its reader would.
 import {spawn} from 'node:child_process'
-import {mkdtempSync, readFileSync, rmSync} from 'node:fs'
+import {mkdtempSync, readFileSync, rmSync, symlinkSync} from 'node:fs'
 import {tmpdir} from 'node:os'
 import {join} from 'node:path'
 import {afterAll, expect, it} from 'vitest'
@@ -35,6 +35,7 @@ const recipes = readFileSync(join(ROOT, 'docs/recipes.md'), 'utf8')
   .map((section) => ({title: section.split('\n')[0], steps: stepsOf(section)}))
 
 const cwd = mkdtempSync(join(tmpdir(), 'capk-recipes-'))
+symlinkSync(join(ROOT, 'examples'), join(cwd, 'examples'))
 const env = {KUBECTL_CAPK_CACHE: join(cwd, 'cache')}
 // A process group of its own, so that a failure leaves none of its background jobs.
 const shell = spawn('bash', {cwd, env: scrubbedEnv({env}), detached: true})

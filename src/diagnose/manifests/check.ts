@@ -65,7 +65,8 @@ function vmGroupsOf(blueprint: Blueprint, graph: ManifestGraph): [VmGroup[], Out
 
 function analyze(graph: ManifestGraph): Outcome[] {
   const placed: PlacedGroup[] = []
-  const ofBlueprints = blueprintsOf(graph).flatMap((blueprint) => {
+  const blueprints = blueprintsOf(graph)
+  const ofBlueprints = blueprints.flatMap((blueprint) => {
     const [groups, obstacles] = vmGroupsOf(blueprint, graph)
     placed.push(...groups.filter(isPlaced))
     return [
@@ -82,6 +83,9 @@ function analyze(graph: ManifestGraph): Outcome[] {
     ]
   })
   return [
+    blueprints.length === 0 && {
+      notice: 'The files hold no cluster, control plane, workers or machine template.',
+    },
     ...references(graph),
     ...dryRuns(graph),
     ...controllers(graph),
@@ -132,7 +136,7 @@ export function checkManifests(source: ManifestSource, {isOffline = false} = {})
     (a, b) => files.indexOf(a.file) - files.indexOf(b.file) || (a.line ?? 0) - (b.line ?? 0),
   )
 
-  const remarks = outcomes.filter((one): one is Remark => 'notice' in one)
+  const remarks = outcomes.filter((one): one is Remark => 'notice' in one && !(isOffline && one.isOfSight))
   const said = remarks.map(({notice, fields}) => {
     const place = locate(fields)
     return maskText(place ? `${place.file}:${place.line}: ${notice}` : notice)

@@ -15,6 +15,8 @@ export interface Remark {
   readonly fields?: readonly Field[]
   /** Something was left unjudged, so the answer is incomplete. */
   readonly isDoubt?: boolean
+  /** It says only that a cluster was not read, which offline goes without saying. */
+  readonly isOfSight?: boolean
 }
 
 export type Outcome = Mistake | Remark | undefined | false

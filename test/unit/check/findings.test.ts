@@ -495,6 +495,13 @@ it('offline, a reference out of the files is named, and leaves the answer open',
   )
 })
 
+it('a dump without the infra cluster leaves the answer open', async () => {
+  const stored = [...INFRA, object('v1', 'Secret', 'infra')]
+  const report = await check(changed(useSecret(undefined)), stored)
+  expect(report).toMatchObject({said: [], exit: 3})
+  expect(report.notices[0]).toMatch(/infra cluster/)
+})
+
 describe('files that change a cluster', () => {
   const machine = (name) =>
     object('cluster.x-k8s.io/v1beta2', 'Machine', name, {

@@ -52,7 +52,7 @@ export function design(options = {}) {
 }
 
 /** `under` is what the management cluster holds. Without it, the check is offline. */
-export async function check(input, under?: object[], assignments?: string[]) {
+export async function check(input, under?: object[], assignments?: string[], admission?) {
   const bytes = Buffer.from(Array.isArray(input) ? yamlOf(input) : input)
   const options = {
     ...{paths: ['-'], recursive: false, images: [], namespace: 'a', prune: false},
@@ -61,7 +61,9 @@ export async function check(input, under?: object[], assignments?: string[]) {
   }
   const {manifests} = await new InputLoader(undefined, options, new AbortController().signal).load()
   const source = sourceOf(under ? {management: under} : {}, {now: NOW, complete: true})
-  const report = checkManifests(new OverlaySource(new Manifests(manifests, 'a'), source), {isOffline: !under})
+  const report = checkManifests(new OverlaySource(new Manifests(manifests, 'a'), source, admission), {
+    isOffline: !under,
+  })
   const lines = bytes.toString().split('\n')
   return {
     ...report,

@@ -1,4 +1,5 @@
 import {describe, expect, it} from 'vitest'
+import {present} from '../../../src/model/seen.js'
 import {check, design, host, providerLease} from './manifests.js'
 
 const INFRA = [host('host-1'), providerLease()]
@@ -140,12 +141,24 @@ describe.each(['v1beta1', 'v1beta2'])('a ClusterClass of %s', (version) => {
     expect((await check(parts.objects, INFRA)).said).toEqual(['DiskWithoutVolume at - name: data'])
   })
 
+  it('a refusal by the stored class is no finding where the files replace that class', async () => {
+    const {objects, cluster, definitions} = classy(version)
+    const objections = [{is: 'invalid', words: 'No.', path: ['spec', 'topology', 'version']}]
+    const admission = {
+      ofApply: ({resource}) => present({objections: resource.kind === 'Cluster' ? objections : []}),
+      ofCreate: () => present({objections: []}),
+    }
+    const stored = [...INFRA, ...definitions]
+    expect(await check(objects, stored, undefined, admission)).toMatchObject({said: [], exit: 3})
+    expect((await check([cluster], stored, undefined, admission)).said).toEqual([
+      'DryRunRefused at version: v1.34.1',
+    ])
+  })
+
   it('a Cluster alone is judged with its stored class, and a class alone without any', async () => {
     const {cluster, topology, definitions, vm} = classy(version)
     topology.variables = [{name: 'memory', value: '1Ti'}]
-    expect((await check([cluster], [...INFRA, ...definitions.slice(1), {...definitions[0]}])).said).toEqual([
-      'Unschedulable at value: 1Ti',
-    ])
+    expect((await check([cluster], [...INFRA, ...definitions])).said).toEqual(['Unschedulable at value: 1Ti'])
     vm.runStrategy = 'Manual'
     expect((await check(definitions)).said).toEqual(['VMNeverStarts at runStrategy: Manual'])
   })

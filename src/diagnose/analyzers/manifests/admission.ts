@@ -15,6 +15,7 @@ import {type Finding, finding, objectText} from '../../analyzer.js'
 import {CONTROLLERS, controllerBehindWebhook, controllerOf, outagesOf} from '../../controllers.js'
 import {Field} from '../../manifests/field.js'
 import {doubt, mistake, type Outcome} from '../../manifests/mistake.js'
+import {classOf} from '../../manifests/references.js'
 import type {Site} from '../../manifests/sites.js'
 import type {PlacedGroup} from '../../manifests/vm.js'
 import {machineOf} from './template.js'
@@ -135,6 +136,14 @@ export function dryRuns(graph: ManifestGraph): Outcome[] {
   return written.flatMap((found) => {
     const run = admission?.ofApply(found)
     if (!run) return []
+    const clusterClass = found.resource === kinds.Clusters ? classOf(new Field(found), graph) : undefined
+    const isStale = clusterClass && graph.source.locate(clusterClass.vertex)
+    const objection = ifPresent(run)?.objections.find(({path}) => path[1] === 'topology')
+    // The webhook holds the topology against the class that is stored, which the files would replace.
+    if (isStale && objection && graph.source.stored(clusterClass.vertex).is === 'present') {
+      const notice = `The stored ClusterClass does not allow this, so apply the new one first: ${objection.words}`
+      return [doubt(notice, new Field(found).at(...objection.path))]
+    }
     const refusal = (words: string): Finding => finding('DryRunRefused', found, {words})
     const trial = {resource: found.resource, object: found.value, template: new Field(found), refusal}
     return [

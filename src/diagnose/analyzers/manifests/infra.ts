@@ -33,7 +33,7 @@ export function credentials(site: Site, needs: Needs, graph: ManifestGraph, ...o
   const fields = [secretField.at('name'), ...others]
   if (problem) {
     const isUnusable = problem.why === 'bad-credentials' || problem.why === 'no-credentials'
-    if (!secret || !isUnusable) return [problem.why !== 'not-dumped' && doubt(problem.message)]
+    if (!secret || !isUnusable) return [{...doubt(problem.message), isOfSight: true}]
     // A reference of the files that leads nowhere has its own finding.
     if (secret.is === 'absent' && graph.source.locate(secretField.of)) return []
     return [mistake(finding('BadInfraCredentials', secret, {problem: problem.message}), ...fields)]
