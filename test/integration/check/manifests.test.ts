@@ -1,11 +1,19 @@
 // `check -f` on real API servers, with upstream's CRDs.
-import {readdirSync, writeFileSync} from 'node:fs'
+import {readdirSync, readFileSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {afterAll, beforeAll, describe, expect, it} from 'vitest'
 import {anything, define} from '../../../src/sandbox/crds/schema.js'
 import {INFRA_SECRET} from '../../../src/sandbox/manifests.js'
 import {until} from '../../../src/sandbox/until.js'
-import {capk, startClusters, startFaultProxy, upstreamMissing, upstreamPath} from '../../support/index.js'
+import {
+  capk,
+  kubectl,
+  startClusters,
+  startFaultProxy,
+  upstreamMissing,
+  upstreamPath,
+  upstreamTemplate,
+} from '../../support/index.js'
 import {design, TEMPLATE_VARIABLES, yamlOf} from '../../unit/check/manifests.js'
 
 const PASSWORD = 'correct-horse-battery'
@@ -129,16 +137,36 @@ describe.skipIf(upstreamMissing)('check -f', () => {
     }
   })
 
-  it("upstream's six templates have no finding", async () => {
+  const checkTemplate = async (input) => {
+    const flags = ['-n', 'a', '-o', 'json', ...TEMPLATE_VARIABLES.flatMap((one) => ['--var', one])]
+    return (await capk(['check', '-f', '-', ...flags], {kubeconfig: world.management.product, input})).json
+      .findings
+  }
+  const templateText = (name) => readFileSync(upstreamPath('templates', name), 'utf8')
+
+  it("upstream's six templates, filled in, have no finding", async () => {
     const names = readdirSync(upstreamPath('templates'))
     expect(names).toHaveLength(6)
-    for (const name of names) {
-      const flags = ['-n', 'a', '-o', 'json', ...TEMPLATE_VARIABLES.flatMap((one) => ['--var', one])]
-      const {json} = await capk(['check', '-f', upstreamPath('templates', name), ...flags], {
-        kubeconfig: world.management.product,
-      })
-      expect(json.findings, name).toEqual([])
-    }
+    for (const name of names)
+      expect(
+        await checkTemplate(templateText(name).replaceAll('# namespace: golden', 'namespace: golden')),
+        name,
+      ).toEqual([])
+  })
+
+  it("without its image's namespace, the Talos template is refused, as it is for kubectl", async () => {
+    const name = 'cluster-template-lb-talos.yaml'
+    const refusal = 'source.pvc.namespace: Required value'
+    const found = {reason: 'DryRunRefused', message: expect.stringContaining(refusal)}
+    expect(await checkTemplate(templateText(name))).toMatchObject([found, found])
+    const input = yamlOf(
+      upstreamTemplate(name, Object.fromEntries(TEMPLATE_VARIABLES.map((one) => one.split('=')))),
+    )
+    const {stderr} = await kubectl(['apply', '--dry-run=server', '-n', 'a', '-f', '-'], {
+      kubeconfig: world.management.admin,
+      input,
+    })
+    expect(stderr).toContain(refusal)
   })
 
   it('objects of a namespace that the files create have their dry run in another', async () => {
