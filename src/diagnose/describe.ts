@@ -15,11 +15,11 @@ import {
   clusterKeyOf,
   clustersIn,
 } from './assessment.js'
+import {blockersOf} from './blockers.js'
 import {byCause} from './causes.js'
 import {Commands} from './commands.js'
 import {controllerNotices} from './controllers.js'
-import {type Blocker, type Description, placeOf} from './description.js'
-import {evidenceFor} from './evidence.js'
+import type {Description} from './description.js'
 import type {Focus} from './focus.js'
 import {quorumNotices} from './hosts/members.js'
 import {TreeDrawing} from './tree.js'
@@ -118,23 +118,7 @@ export function describe(source: FleetSource, subject: Subject, options: Diagnos
   })
   const commands = new Commands(options.kubectlFlags ?? [])
   const groups = byCause(roots)
-  const blockers = groups.flatMap((group, index) =>
-    group.map(({branch, verdict, root}): Blocker => {
-      const {vertex} = branch
-      const {reason, severity, since, message} = verdict
-      const first = group[0]?.verdict ?? verdict
-      return {
-        machine: vertex.resource.kind.endsWith('Machine') ? vertex.key.name : undefined,
-        ...{reason, severity, since: since ?? undefined, message},
-        next: commands.after(verdict, vertex, graph),
-        at: placeOf(verdict.at),
-        subject: placeOf(vertex),
-        clusterName: root.branch.vertex.resource === kinds.Clusters ? root.branch.vertex.key.name : '',
-        cause: {id: index + 1, reason: first.reason, at: placeOf(first.at), victims: group.length},
-        evidence: evidenceFor(verdict, branch, graph),
-      }
-    }),
-  )
+  const blockers = blockersOf(groups, graph, commands)
   const drawing = new TreeDrawing(graph)
   const tree = roots.map((root) => drawing.subject(root))
   const controllers = controllerNotices(

@@ -48,6 +48,7 @@ export const THINGS_TO_FIND: readonly Suggestion[] = [
   ['why amber', 'follow three machines to one dead host'],
   ['check host/host-1', 'learn what draining a host would cost'],
   ['top -A', 'watch the whole fleet, live'],
+  ['why -A --watch', 'hear of each blocker as it begins and ends'],
   ['sandbox fault --help', 'break something yourself'],
 ]
 

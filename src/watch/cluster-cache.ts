@@ -17,7 +17,13 @@ export interface CacheOptions
   extends RegistryOptions,
     Pick<
       SourceOptions<KubeObject>,
-      'syncPeriodMs' | 'watchAfterMs' | 'patienceMs' | 'clock' | 'firstPageSize' | 'keepsWhole'
+      | 'syncPeriodMs'
+      | 'notServedPeriodMs'
+      | 'watchAfterMs'
+      | 'patienceMs'
+      | 'clock'
+      | 'firstPageSize'
+      | 'keepsWhole'
     > {
   /** Lists a kind of the management cluster once for all namespaces, rather than once for each in use. */
   readonly allNamespaces?: boolean
@@ -169,6 +175,7 @@ export class ClusterCache implements Reader {
       ...selectors,
       namespace,
       syncPeriodMs,
+      notServedPeriodMs: this.options.notServedPeriodMs,
       watchAfterMs,
       // A single run is soon done with a tenant's clusters, and only the management cluster holds pauses.
       watchesOnlyIfRead: isRemote,

@@ -20,6 +20,8 @@ export interface ListWatchOptions extends Omit<ListOptions, 'retry'> {
   readonly signal: AbortSignal
   /** How often to list where watching is forbidden, and the longest wait before trying again. */
   readonly syncPeriodMs?: number
+  /** How often to look for a kind that has never been served. By default, as after any failure. */
+  readonly notServedPeriodMs?: number
   /** How long to ask the server to keep a watch. By default 5 to 10 minutes, at random. */
   readonly watchSeconds?: number
   readonly clock?: Clock
@@ -193,7 +195,10 @@ class ListWatch<T extends KubeObject> {
     const asTold = error instanceof ApiError ? error.retryAfterMs : undefined
     const backoffMs = (): number =>
       Math.max(asTold ?? 0, Math.min(period, this.backoff.nextMs(this.clock.now())))
-    const retryInMs = type === 'backoff' || this.doubtsLeft-- > 0 ? backoffMs() : period
+    // A kind that has been served may be away only while its server restarts.
+    const isMissing = error instanceof NotServed && this.listedVersion === undefined
+    const missingMs = isMissing ? this.options.notServedPeriodMs : undefined
+    const retryInMs = missingMs ?? (type === 'backoff' || this.doubtsLeft-- > 0 ? backoffMs() : period)
     yield {type: error instanceof NotServed ? 'not-served' : type, error, retryInMs}
     await this.clock.sleep(retryInMs, this.options.signal)
   }

@@ -1,5 +1,6 @@
 import {expect} from 'vitest'
 import {describe} from '../../src/services/describe.js'
+import {watchBlockers} from '../../src/services/watch/run.js'
 import type {Capture} from './capture-files.js'
 
 /** `why` in this process, which is quick enough to poll. */
@@ -12,6 +13,18 @@ export async function whyInProcess(connection, words: string[], rest = {}) {
   }
   const {description, exit} = await describe(request, new AbortController().signal)
   return {...description, exit}
+}
+
+/** What `why --watch` says before its `watching`. */
+export async function firstWatched(connection, words: string[]) {
+  const stopping = new AbortController()
+  const blockers: any[] = []
+  await watchBlockers(
+    {connection: {env: {}, requestTimeoutMs: 60_000, ...connection}, words, timeoutMs: 60_000},
+    {event: (event) => blockers.push(event), notice: () => {}, synced: () => stopping.abort()},
+    stopping.signal,
+  )
+  return {blockers}
 }
 
 export const subjectOf = (capture: Capture): string[] => (capture.case ? [capture.case.subject] : [])

@@ -10,7 +10,7 @@ import {keyOf, type ObjectKey} from '../../model/object.js'
 import type {Resource} from '../../model/resource.js'
 import {workloadTarget} from '../../probe/sources.js'
 import type {ProbeTarget} from '../../probe/target.js'
-import type {CacheChange} from '../../watch/cluster-cache.js'
+import type {CacheChange, CacheOptions} from '../../watch/cluster-cache.js'
 import type {Connection, ConnectionRequest} from '../connection.js'
 import type {LiveDiagnosis} from './diagnosis.js'
 
@@ -24,13 +24,18 @@ const LIVENESS = {HTTP2_READ_IDLE_TIMEOUT_SECONDS: '10', HTTP2_PING_TIMEOUT_SECO
 const FIRST_PAGE_SIZE = 100
 
 /** For following a large fleet. It cannot write. */
-export function followingCache({env}: ConnectionRequest, {endpoint, options}: Connection): LiveCache {
+export function followingCache(
+  {env}: ConnectionRequest,
+  {endpoint, options}: Connection,
+  more?: CacheOptions,
+): LiveCache {
   return new LiveCache(endpoint, {
     ...options,
     env: {...LIVENESS, ...env},
     syncPeriodMs: SYNC_PERIOD_MS,
     firstPageSize: FIRST_PAGE_SIZE,
     isCompact: true,
+    ...more,
   })
 }
 

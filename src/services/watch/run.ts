@@ -15,6 +15,9 @@ export interface WatchRequest extends DescribeRequest {
   readonly metricsAddress?: ListenAddress
 }
 
+/** Many fleets never install some kinds, and the search for one costs a round of discovery. */
+const NOT_SERVED_PERIOD_MS = 300_000
+
 const OK: Page = {status: 200, text: 'ok'}
 /** A page without blockers would pass for a fleet that is well. */
 const STARTING: Page = {status: 503, text: 'The fleet has not been read yet.\n'}
@@ -50,11 +53,11 @@ export async function watchBlockers(
         : await withSource({...request, byName: isReadByName(focus)}, signal, (open) =>
             subjectOf(focus, request, open),
           )
-    const options = {
-      ...connection.options,
+    const cache = followingCache(request.connection, connection, {
       allNamespaces: !('key' in subject) && connection.scope === undefined,
-    }
-    const source = new LiveSource(followingCache(request.connection, {...connection, options}), {
+      notServedPeriodMs: NOT_SERVED_PERIOD_MS,
+    })
+    const source = new LiveSource(cache, {
       probing: probingOf(request.connection, connection, timeoutMs),
       checksBootstrap,
     })

@@ -11,7 +11,7 @@ import {
   startCaptureServers,
 } from '../../support/captures.js'
 import {capk} from '../../support/index.js'
-import {expectVerdict, subjectOf, whyFromFiles, whyInProcess} from '../../support/verdicts.js'
+import {expectVerdict, firstWatched, subjectOf, whyFromFiles, whyInProcess} from '../../support/verdicts.js'
 
 const DELETION = /^(LauncherStuck|DrainBlocked|WaitingForVolumeDetach)$/
 
@@ -36,7 +36,7 @@ describe.skipIf(capturesMissing)('what real controllers wrote, on real API serve
     CAPTURES.filter(
       ({name}) => name !== 'other/bootstrap-controller-down' && !name.includes('six-templates'),
     ).map((capture) => [capture.name, capture] as const),
-  )('%s has one verdict live, from its files, from a snapshot and in top', async (_, capture) => {
+  )('%s has one verdict live, from its files, from a snapshot, in a watch and in top', async (_, capture) => {
     await servers.load(capture)
     const {kubeconfig} = servers.management.product
     const connection = {kubeconfig, env: {}, namespace: capture.case?.namespace, allNamespaces: !capture.case}
@@ -56,6 +56,8 @@ describe.skipIf(capturesMissing)('what real controllers wrote, on real API serve
     await takeSnapshot(request, new AbortController().signal)
     const saved = await whyInProcess({}, subjectOf(capture), {from: [to]})
     expect([saved.exit, verdictOf(saved)]).toEqual([live.exit, verdictOf(live)])
+
+    expect(verdictOf(await firstWatched(connection, subjectOf(capture)))).toEqual(verdictOf(live))
 
     const {rows} = await printout(
       {...connection, timeoutMs: 60_000, requestTimeoutMs: 60_000},
