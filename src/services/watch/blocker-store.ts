@@ -217,6 +217,8 @@ export class BlockerStore extends LiveDiagnosis<Report> {
 
   protected judged(unit: Unit<Report>): void {
     if (!unit.view?.pendingSince) this.unsettled.delete(unit)
+    // Reads are put off until the Machines are listed, so an early judgement may only have seemed whole.
+    else if (!this.isOpen) this.unsettled.add(unit)
     if (unit.machine) return
     if (unit.view?.isGone) this.setCluster(unit.key, false)
     else if (this.isOpen) this.publish(unit)
@@ -269,7 +271,11 @@ export class BlockerStore extends LiveDiagnosis<Report> {
   private assessRest(context: AssessmentContext): Assessment[] {
     const {subject} = this.options
     if (this.part) return assessSubject(this.part, {...context, recall: undefined})
-    if ('key' in subject) return []
+    if ('key' in subject) {
+      // The Cluster gets its own unit with the list that this waits for.
+      context.graph.get(MANAGEMENT, kinds.Clusters, subject.key)
+      return []
+    }
     for (const {key} of clustersIn(subject.namespace, context.graph))
       if (!this.clusters.has(keyText(key)) && this.follows(key, context.graph)) this.setCluster(key, true)
     return subject.selector ? [] : assessLoose(subject.namespace, context)

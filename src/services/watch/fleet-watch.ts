@@ -83,7 +83,7 @@ export class FleetWatch extends Follower<BlockerStore> {
 
   protected readonly changed = (): void => {
     const {store} = this
-    if (!this.isStarted || store.isOpen || store.isBehind || store.isUnsettled) return
+    if (!this.isStarted || !this.hasMachines || store.isOpen || store.isBehind || store.isUnsettled) return
     store.open()
     this.announce()
     this.listener.synced()
