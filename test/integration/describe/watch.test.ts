@@ -234,7 +234,7 @@ test('a controller that is down is told once, however its age grows', async () =
   onTestFinished(() => fleet.management.client.delete(Leases, RIVAL_LEASES.provider))
   await fleet.addCluster({name: 'late', namespace: 'late', central: true, workers: 0})
   await expect.poll(age).toBeGreaterThanOrEqual(600)
-  await deployed.waitFor(/controller is down/)
+  await deployed.waitFor(/^The provider's controller is down/m)
   await fleet.simulators.idle()
   const lines = () => jsonLines(deployed.stdout).filter(({reason}) => reason === 'ControllerDown')
   await expect.poll(() => lines().length).toBeGreaterThan(0)
