@@ -22,7 +22,6 @@ import {controlOf} from './tmux-control.js'
 const CLUSTERS = Number(process.env.BENCH_CLUSTERS ?? 200)
 const MACHINES_EACH = 50
 const SIZE = {columns: 160, rows: 40}
-const PATIENCE_MS = 90_000
 const ROUNDS = 3
 const IDLE_MS = 10_000
 const UPDATES_A_SECOND = 100
@@ -35,28 +34,20 @@ const ms = (time: number) => `${Math.round(time)} ms`
 const spread = (times: number[]) =>
   `median ${ms(median(times))}, 90% within ${ms(percentile(times, 0.9))}, worst ${ms(percentile(times, 1))} of ${times.length}`
 
-/** Looks at the screen over and over. Each look is a tmux command, so a time is too long by up to two of those. */
-async function shownAt(
-  terminal: Terminal,
-  isShown: (screen: string) => boolean,
-  pauseMs = 5,
-): Promise<number> {
-  const deadline = performance.now() + PATIENCE_MS
-  while (!isShown(await terminal.screen())) {
-    if (performance.now() > deadline) throw new Error(`Never shown: ${isShown}\n${await terminal.screen()}`)
-    await sleep(pauseMs)
-  }
-  return performance.now()
-}
-
-async function cpuShare(pid: number, forMs: number): Promise<string> {
+async function cpuShare(pid: number, forMs: number): Promise<number> {
   const used = () => {
     const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ')
     return (Number(fields[11]) + Number(fields[12])) / TICKS_A_SECOND
   }
   const before = used()
   await sleep(forMs)
-  return `${(((used() - before) / (forMs / 1000)) * 100).toFixed(1)}% of a core`
+  return (used() - before) / (forMs / 1000)
+}
+
+/** Once it has caught up, or has had a minute to. */
+async function idleCpu(pid: number): Promise<string> {
+  for (let tries = 30; tries > 0 && (await cpuShare(pid, 2000)) > 0.1; ) tries--
+  return `${(100 * (await cpuShare(pid, IDLE_MS))).toFixed(1)}% of a core`
 }
 
 /** k9s gets a home of its own, and is told not to look for a newer release. */
@@ -96,15 +87,18 @@ export default async function (): Promise<void> {
   const close = () => Promise.all(open.splice(0).map((terminal) => terminal.close()))
   let changes = 0
   /** From sending the write, so the server's own time is included. */
-  const changeTimes = async (terminal: Terminal, count: number, pauseMs?: number) => {
+  const changeTimes = async (terminal: Terminal, count: number) => {
+    const control = await controlOf(terminal)
     const times: number[] = []
     while (times.length < count) {
       const phase = `Step${++changes}x`
       const sentAt = performance.now()
       await setPhase(client, machineKey(0, 1), phase)
-      times.push((await shownAt(terminal, (screen) => screen.includes(phase), pauseMs)) - sentAt)
+      await control.shown((screen) => screen.includes(phase))
+      times.push(performance.now() - sentAt)
       await sleep(100 + Math.random() * 100)
     }
+    control.close()
     return times
   }
   /** Both programs meet a server whose caches hold all that was seeded. */
@@ -158,9 +152,9 @@ export default async function (): Promise<void> {
     const large = await loading(CLUSTERS)
     report('top: ten times the machines, until every row is whole', growth(small, large))
     const terminal = open[0]!
-    await sleep(5000)
+    await sleep(2000)
     report('top: change on screen', spread(await changeTimes(terminal, 15)))
-    report('top: idle CPU', await cpuShare(terminal.pid, IDLE_MS))
+    report('top: idle CPU', await idleCpu(terminal.pid))
     const ours = memoryOf(terminal.pid)
     report('top: memory', `${Math.round(ours.now)} MB, at its peak ${Math.round(ours.peak)} MB`)
     report('top: asked of the management cluster so far', await requests())
@@ -210,18 +204,18 @@ export default async function (): Promise<void> {
       )
     }
     await terminal.resize(80, 24)
-    await shownAt(terminal, (screen) => screen.includes(`${SIZE.rows + 1} blocked`))
-    await sleep(2000)
+    await terminal.waitFor(`${SIZE.rows + 1} blocked`)
     report(
       `top: idle CPU with a ${Math.round(Buffer.byteLength(message) / 1000)} KB message in every row, at 80×24`,
-      await cpuShare(terminal.pid, IDLE_MS),
+      await idleCpu(terminal.pid),
     )
+    await close()
     // A probe reads its cluster's Nodes, and here every cluster would have those of the whole fleet.
     await keepNodesOfFirstCluster(world)
-    await sleep(3000)
-    await terminal.press('1')
-    await sleep(9000)
-    report('top: idle CPU while it probes the clusters', await cpuShare(terminal.pid, IDLE_MS))
+    const {terminal: probing} = await start(['kubectl', 'capk', 'top', 'clusters', '-A'], {
+      probed: (screen) => /c\d{3} +ready/.test(screen),
+    })
+    report('top: idle CPU while it probes the clusters', await idleCpu(probing.pid))
     await close()
 
     const k9s = k9sIn(world.folder)
@@ -246,8 +240,8 @@ export default async function (): Promise<void> {
       'k9s: first rows',
       `${ms(rivalMs)}; top shows the stuck machine in ${(large.usual('the stuck machine') / rivalMs).toFixed(2)} of that`,
     )
-    report('k9s: change on screen', `${ms(median(await changeTimes(rival, 1, 100)))}, once`)
-    report('k9s: idle CPU', await cpuShare(rival.pid, IDLE_MS))
+    report('k9s: change on screen', `${ms(median(await changeTimes(rival, 1)))}, once`)
+    report('k9s: idle CPU', await idleCpu(rival.pid))
     report('k9s: asked of it', await requests())
     const theirs = memoryOf(rival.pid)
     report(

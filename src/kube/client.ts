@@ -1,4 +1,5 @@
 import type {Readable} from 'node:stream'
+import {setImmediate as nextTurn} from 'node:timers/promises'
 import {Pods} from '../model/core.js'
 import type {MergePatch} from '../model/merge-patch.js'
 import {type AnyObject, isRecord, type KubeObject, keyOf, keyText, type ObjectKey} from '../model/object.js'
@@ -7,6 +8,7 @@ import {absent, present, type Seen} from '../model/seen.js'
 import {shaped, text} from '../model/shape.js'
 import {
   type ApiRequest,
+  type ApiResponse,
   ApiServer,
   LONGEST_RETRY_AFTER_MS,
   parseReply,
@@ -333,33 +335,38 @@ export class Client {
   ): Promise<Listing<T>> {
     const items: T[] = []
     const holding = new Holding(this.server)
-    let page: ListReply = {}
+    const ask = (start: ApiRequest['query']): Promise<[ApiResponse, string]> => {
+      const call: Call = {
+        verb: 'list',
+        key: {namespace: options.namespace},
+        query: {limit, ...start, ...selectors(options)},
+        headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
+        signal: options.signal,
+        retry: options.retry,
+      }
+      return this.send(resource, call, (request) => this.server.request(request))
+    }
     try {
-      do {
-        const call: Call = {
-          verb: 'list',
-          key: {namespace: options.namespace},
-          query: {
-            limit,
-            ...(page.metadata ? {continue: page.metadata.continue} : firstPageOf(options)),
-            ...selectors(options),
-          },
-          headers: options.metadataOnly ? {accept: metadataOnly('PartialObjectMetadataList')} : undefined,
-          signal: options.signal,
-          retry: options.retry,
-        }
-        const [reply, version] = await this.send(resource, call, (request) => this.server.request(request))
-        page = parseReply(this.server, reply.text)
+      for (let asked = ask(firstPageOf(options)); ; ) {
+        const [reply, version] = await asked
+        const page = parseReply<ListReply>(this.server, reply.text)
         if (!isList(page)) throw this.malformed('a list')
         holding.addPage(reply.text.length, page.items?.length ?? 0)
+        const {continue: rest, resourceVersion = ''} = page.metadata ?? {}
+        if (rest) {
+          // The server makes the next page while this one is decoded. A request leaves only on the next turn.
+          asked = ask({continue: rest})
+          asked.catch(() => {})
+          await nextTurn()
+        }
         const start = items.length
         for (const item of page.items ?? []) items.push(this.decode(resource, version, item))
-        if (page.metadata?.continue) options.onPage?.(items.slice(start))
-      } while (page.metadata?.continue)
+        if (!rest) return {items, resourceVersion}
+        options.onPage?.(items.slice(start))
+      }
     } finally {
       holding.release()
     }
-    return {items, resourceVersion: page.metadata?.resourceVersion ?? ''}
   }
 
   private async *watchEvents<T extends KubeObject>(

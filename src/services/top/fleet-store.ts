@@ -109,7 +109,7 @@ export class FleetStore extends LiveDiagnosis<Rows> {
   shown(resource: Resource): Shown[] {
     const all: Shown[] = []
     for (const unit of (resource === Machines ? this.machines : this.clusters).values())
-      all.push(...(unit.view ?? []))
+      for (const one of unit.view ?? []) all.push(one)
     return all
   }
 

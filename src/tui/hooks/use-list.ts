@@ -85,7 +85,8 @@ export function useList(all: readonly Row[], columns: Columns, state: ListState)
   const {column, isReversed, filter, within, selectedId} = state
   const lastOrder = useRef<readonly Row[]>([])
   const sorted = useMemo(() => {
-    // Begun from the last order, a sort has little to do.
+    // Rows come nearly in the order of their IDs. Begun from the last order, any other sort has little to do too.
+    if (!column) return sortRows([...all], column, isReversed ? -1 : 1)
     const added = new Set(all)
     const kept = lastOrder.current.filter((row) => added.delete(row))
     return sortRows(kept.concat([...added]), column, isReversed ? -1 : 1)
@@ -93,13 +94,26 @@ export function useList(all: readonly Row[], columns: Columns, state: ListState)
   useEffect(() => {
     lastOrder.current = sorted
   })
+  const isFiltered = filter !== ''
+  // Each key searches these, which is several times as quick as looking up each row's.
+  const texts = useMemo(
+    () => (isFiltered ? sorted.map((row) => searchText(row, columns)) : []),
+    [sorted, columns, isFiltered],
+  )
   const rows = useMemo(() => {
-    let left = within ? sorted.filter((row) => isPartOf(row as MachineRow, within)) : sorted
     // Each word must be in the row, or with a leading `!` must not.
-    for (const [, not, word = ''] of filter.toLowerCase().matchAll(/(?<!\S)(!|(?!!))(\S+)/g))
-      left = left.filter((row) => searchText(row, columns).includes(word) === !not)
-    return left
-  }, [sorted, columns, filter, within])
+    const terms = Array.from(
+      filter.toLowerCase().matchAll(/(?<!\S)(!|(?!!))(\S+)/g),
+      ([, not, word = '']) => ({
+        word,
+        isWanted: !not,
+      }),
+    )
+    const left = isFiltered
+      ? sorted.filter((_, at) => terms.every(({word, isWanted}) => texts[at]?.includes(word) === isWanted))
+      : sorted
+    return within ? left.filter((row) => isPartOf(row as MachineRow, within)) : left
+  }, [sorted, texts, filter, isFiltered, within])
   const found = useMemo(
     () => (selectedId ? rows.findIndex(({id}) => id === selectedId) : 0),
     [rows, selectedId],
