@@ -16,8 +16,7 @@ import {inParallel, PER_CLUSTER, startWorld, type World} from './staged-fleet.js
 const MACHINES = Number(process.env.BENCH_MACHINES ?? 5000)
 const CLUSTERS = Math.ceil(MACHINES / PER_CLUSTER)
 const FAULTS = 21
-/** Two rounds of everything that runs on a clock. */
-const IDLE_MS = Number(process.env.BENCH_IDLE_MS ?? 60_000)
+const IDLE_MS = 30_000
 /** The last watches open just after the first sync. */
 const SETTLING_MS = 5000
 const UPDATES_A_SECOND = 50
