@@ -6,7 +6,7 @@ import {Running, startClusters} from '../test/support/index.js'
 import {costOf, interleaved, report} from './measure.js'
 
 const MACHINES = Number(process.env.CHECK_MACHINES ?? 5000)
-const ROUNDS = Number(process.env.CHECK_ROUNDS ?? 5)
+const ROUNDS = Number(process.env.CHECK_ROUNDS ?? 3)
 const MACHINES_EACH = 25
 const MEMBERS_EACH = 3
 /** `clusterObjects` spreads its VMs over this many. */
@@ -82,11 +82,14 @@ export default async function () {
           throw new Error(`${line}:\n${stdout.slice(0, 2000)}${stderr}`)
       },
     ])
+    // These runs come first, since they also fill the servers' caches.
+    for (const line of Object.keys(jobs))
+      report(`${MACHINES} machines: ${line}`, await costOf([management, infra, workload], [() => start(line)]))
     const ms = await interleaved<string>(ROUNDS, Object.fromEntries(runs))
     for (const line of Object.keys(jobs))
       report(
-        `${MACHINES} machines, ${onHost} of them on the host: ${line}`,
-        `${ms[line].toFixed(0)} ms, ${(ms[line] / ms['why -A']).toFixed(2)}×; ${await costOf([management, infra, workload], [() => start(line)])}`,
+        `  with ${onHost} VMs on the host: ${line}`,
+        `${ms[line].toFixed(0)} ms, ${(ms[line] / ms['why -A']).toFixed(2)}×`,
       )
   } finally {
     await world.stop()
