@@ -84,7 +84,10 @@ export default async function () {
     ])
     // These runs come first, since they also fill the servers' caches.
     for (const line of Object.keys(jobs))
-      report(`${MACHINES} machines: ${line}`, await costOf([management, infra, workload], [() => start(line)]))
+      report(
+        `${MACHINES} machines: ${line}`,
+        await costOf([management, infra, workload], [() => start(line)]),
+      )
     const ms = await interleaved<string>(ROUNDS, Object.fromEntries(runs))
     for (const line of Object.keys(jobs))
       report(
