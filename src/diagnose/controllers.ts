@@ -129,6 +129,9 @@ function leaseOf(graph: Graph, usual: ObjectKey, cluster: Partial<ObjectKey> | u
   return found ?? (listed.is === 'unknown' ? {...none, ...listed} : {...none, is: 'absent'})
 }
 
+export const providerLeaseOf = (graph: Graph, cluster: ObjectKey): Vertex<Lease> =>
+  leaseOf(graph, INSTALLATIONS.provider.lease, cluster)
+
 function deploymentIn(
   all: readonly kinds.Deployment[] | undefined,
   {provider}: Installation,

@@ -27,7 +27,7 @@ export function holderDeploymentOf(lease: Lease): ObjectKey | undefined {
   return name ? beside(lease, name) : undefined
 }
 
-const wordsOf = ({command = [], args = []}: Container): string[] => [...command, ...args]
+export const wordsOf = ({command = [], args = []}: Container): string[] => [...command, ...args]
 
 function namespaceFlagOf(container: Container, podNamespace = ''): string | undefined {
   const words = wordsOf(container)

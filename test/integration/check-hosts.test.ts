@@ -156,6 +156,25 @@ describe('check host/', () => {
     expect(snapshot).toMatchObject({code: 3, stdout: expect.stringContaining('green-1')})
   })
 
+  it('gives an all-clear only from files that show all namespaces', async () => {
+    const dump = async (role: string, line: string) => {
+      const path = join(world.folder, `${line.replace(/\W/g, '')}.yaml`)
+      const {stdout} = await kubectl(`get ${line} -o yaml`.split(' '), {kubeconfig: world[role].product})
+      writeFileSync(path, stdout)
+      return `--from ${role}=${path}`
+    }
+    const [management, ...infras] = await Promise.all([
+      dump('management', 'clusters,machines,kubevirtclusters,kubevirtmachines -n green'),
+      dump('infra', 'nodes,vm,vmi -A'),
+      dump('infra', 'nodes,vm,vmi -n green'),
+    ])
+    const [whole, part] = await Promise.all(
+      infras.map((infra) => run(`check host/h2 ${management} ${infra}`)),
+    )
+    expect(whole.code, whole.stderr).toBe(0)
+    expect(part).toMatchObject({code: 3, stderr: expect.stringContaining('taken from all namespaces')})
+  })
+
   it('completes the names of hosts', async () => {
     const {stdout} = await kubectl(['__complete', 'capk', 'check', 'host/h1', 'host/'], {
       kubeconfig: world.management.product,

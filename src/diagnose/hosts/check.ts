@@ -1,5 +1,5 @@
 // May these hosts be drained, and what would it cost to lose them?
-import {Graph, ifFound, type Vertex} from '../../fleet/graph.js'
+import {Graph, type Vertex} from '../../fleet/graph.js'
 import * as kinds from '../../fleet/kinds.js'
 import {groupOfMachine} from '../../fleet/relations.js'
 import type {FleetSource} from '../../fleet/source.js'
@@ -11,7 +11,6 @@ import {BadInput} from '../../model/failure.js'
 import {hasHostedControlPlane} from '../../model/hosted.js'
 import {runStrategyOf} from '../../model/kubevirt.js'
 import {keyText} from '../../model/object.js'
-import {pauseOf} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
 import {someOf} from '../../model/text.js'
 import {type Finding, finding} from '../analyzer.js'
@@ -19,10 +18,10 @@ import {clusterKeyOf} from '../assessment.js'
 import {CATALOGUE, type Reason, rankOf} from '../catalogue.js'
 import type {CheckFinding} from '../check-report.js'
 import {Commands} from '../commands.js'
-import {outagesOf} from '../controllers.js'
 import {gapNotices} from '../describe.js'
 import {placeOf} from '../description.js'
 import {chooseHosts} from './choice.js'
+import {obstaclesIn} from './evictor.js'
 import {disksLostBy, type Outcome, type Prospect, prospectOf} from './fate.js'
 import type {HostReport, VmOutcome, VmReport} from './report.js'
 import {roomFor} from './room.js'
@@ -149,8 +148,8 @@ class HostCheck {
     if (!trouble) return prospects
     const isThere = ({instance}: Prospect): boolean => instance.value.status?.nodeName === host.name
     this.add('drain', trouble, prospects.find((one) => isThere(one) && one.owner) ?? prospects.find(isThere))
-    if (trouble.reason !== 'HostDown') return prospects
-    const why = 'its host is down, so it can neither migrate nor be seen to stop'
+    const what = trouble.reason === 'HostDown' ? 'its host' : "its host's virt-handler"
+    const why = `${what} is down, so it can neither migrate nor be seen to stop`
     return prospects.map((one) => (isThere(one) ? this.changed(one, 'drain', {fate: 'blocks', why}) : one))
   }
 
@@ -220,31 +219,19 @@ class HostCheck {
       )
   }
 
-  /** A VM under `External` stays until the provider acts. */
   private addProvider({cluster, prospects}: Tenant): void {
     const awaiting = prospects.filter(({drain}) => drain.isDrainedFirst)
-    const outages = awaiting.length > 0 ? outagesOf('provider', this.graph, cluster.key) : []
-    const outage = outages.find(({is}) => is === 'down')
-    const obstacleTo = ({owner}: Prospect): string => {
-      const provider = ifFound(owner?.provider)
-      const pause = provider && pauseOf(provider.value, cluster)
-      if (pause?.is === 'paused') return `the provider does not evict a paused machine. ${pause.message}`
-      return outage ? `only the provider can evict under External. ${outage.message}` : ''
-    }
-    for (const alike of groupsOf(awaiting, obstacleTo)) {
-      const words = obstacleTo(alike[0])
-      if (words)
-        this.add(
-          'drain',
-          finding('DrainWouldHang', alike[0].instance, {vms: vmsText(alike), words}),
-          alike[0],
+    if (awaiting.length === 0) return
+    const obstacleTo = obstaclesIn(cluster, this.graph)
+    for (const alike of groupsOf(awaiting, (one) => obstacleTo(one)?.words ?? '')) {
+      const {is, words = ''} = obstacleTo(alike[0]) ?? {}
+      if (is === 'hangs')
+        this.add('drain', finding('DrainWouldHang', alike[0].instance, {vms: vmsText(alike), words}))
+      if (is === 'unknown')
+        this.doubts.push(
+          `It is not known whether the provider would evict the VMs that have eviction strategy External. ${words}`,
         )
     }
-    this.notices.push(...outages.flatMap(({is, message}) => (is === 'down' ? [] : message)))
-    if (awaiting.some(({vm}) => vm?.cluster.role === 'infra' && vm.cluster.secret))
-      this.notices.push(
-        "On an external infra cluster, upstream's controller never starts an eviction, so the drain waits. `reconcile --allow-disruption` does evict.",
-      )
   }
 
   private noteHostedControlPlanes(): void {

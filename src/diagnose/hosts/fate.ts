@@ -33,7 +33,8 @@ export interface Prospect extends Resident {
 function evictionStrategyOf({spec}: PlacedInstance, infra: Infra, graph: Graph): Known<string> {
   if (spec?.evictionStrategy) return present(spec.evictionStrategy)
   const {found, gap} = listWidely(infra.refs, KubeVirts, graph)
-  return gap ?? present(found[0]?.value.spec?.configuration?.evictionStrategy ?? 'None')
+  if (gap && found.length === 0) return gap
+  return present(found[0]?.value.spec?.configuration?.evictionStrategy ?? 'None')
 }
 
 /** A guest that is shut down has succeeded, and one whose host is gone has failed. */

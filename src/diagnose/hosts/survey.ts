@@ -20,7 +20,7 @@ import type {Resource} from '../../model/resource.js'
 import {absent, type Unknown} from '../../model/seen.js'
 import {hasEnded} from '../../reconcilers/kubevirt-machine/vm-state.js'
 import {asTold, type Finding, finding} from '../analyzer.js'
-import {hostTrouble} from '../analyzers/kubevirt/host.js'
+import {handlerTrouble, hostTrouble} from '../analyzers/kubevirt/host.js'
 import {clusterKeyOf} from '../assessment.js'
 import {type PlacedMachine, providerOf} from './members.js'
 
@@ -79,8 +79,7 @@ export function listWidely<T extends KubeObject>(
   let first: Listing<T> | undefined
   for (const cluster of refs.slice(0, MOST_SECRETS_TRIED)) {
     const listed = source.list(cluster, resource, {})
-    // Files give part of a list as they give a whole one, unless that part is empty.
-    const whole = source.list(cluster, resource, {where: [NOTHING, '']})
+    const whole = source.list(cluster, resource, {isClusterWide: true})
     const values = listed.is === 'present' ? listed.value : []
     const found = values.map(
       (value): Found<T> => ({cluster, resource, key: keyOf(value), is: 'present', value}),
@@ -246,10 +245,11 @@ export function stateOf({node, infra}: Host): string {
   return `${isTrue(node.value, 'Ready') ? 'Ready' : 'NotReady'}${node.value.spec?.unschedulable ? ',Cordoned' : ''}`
 }
 
-/** Where its Node may not be read, its VMIs still tell that it is down. */
+/** A guest runs on without its virt-handler, but cannot leave. Where the Node may not be read, VMIs still tell that it is down. */
 export function troubleOf({name, node, residents}: Host, graph: Graph): Finding | undefined {
   const unready = amiss(node?.value, 'Ready')
   if (node && unready) return finding('HostDown', node, {...asTold(unready), host: name})
+  if (node) return residents[0] && handlerTrouble(node, residents[0].instance, graph)
   for (const {instance} of residents) {
     const trouble = isUp(instance.value) ? undefined : hostTrouble(instance, graph)
     if (trouble) return trouble

@@ -1,8 +1,9 @@
 import {describe, expect, it} from 'vitest'
 import {exitOfCheck} from '../../../src/diagnose/check-report.js'
 import {checkHosts} from '../../../src/diagnose/hosts/check.js'
+import {sourceOf} from '../../../src/fleet/sources/files/index.js'
 import {unknown} from '../../../src/model/seen.js'
-import {condition, object, TestFleet} from './fleet.js'
+import {condition, NOW, object, TestFleet} from './fleet.js'
 
 const vmi = (name) => `VirtualMachineInstance/${name}`
 const MIGRATABLE = condition('LiveMigratable')
@@ -13,13 +14,14 @@ const REPLICA_SET = {
   name: 'r',
   uid: 'r',
 }
+const LEASE = 'Lease/controller-leader-election-capk'
 const HOSTNAME = 'kubernetes.io/hostname'
 
 /** Control plane cp, w0 and w1, on host-1 to host-3; workers w2 on host-1 and w3 on host-2. All under External. */
 class Hosts extends TestFleet {
   constructor() {
     super(4)
-    this.remove('Node/host-1')
+    this.remove('Node/host-1').runBy('capk-controller-manager')
     for (const name of ['host-1', 'host-2', 'host-3'])
       this.add(
         object('v1', 'Node', name, {
@@ -38,6 +40,17 @@ class Hosts extends TestFleet {
         domain: {memory: {guest: '4Gi'}, devices: {disks: [{name: 'root'}]}},
         volumes: [{name: 'root', dataVolume: {name: `${name}-root`}}],
       })
+  }
+
+  /** A pod of this Deployment holds the provider's Lease. Without `args`, the Deployment is not seen. */
+  runBy(name, args?) {
+    const spec = {template: {spec: {containers: [{name: 'manager', args}]}}}
+    if (args) this.add(object('apps/v1', 'Deployment', name, {metadata: {namespace: 'capk-system'}, spec}))
+    return this.patch(LEASE, {spec: {holderIdentity: `${name}-5d8f7c-x2x9k_1`}})
+  }
+
+  onExternalInfra() {
+    return this.patch('KubevirtCluster/blue', {spec: {infraClusterSecretRef: {name: 'infra'}}})
   }
 
   on(name, nodeName) {
@@ -339,6 +352,33 @@ it.each<[string, (fleet: Hosts) => Hosts, ...RegExp[]]>([
     'a provider that is down and not needed',
     (fleet) => fleet.migrating('cp', 'w2').lease('capk-system', 'controller-leader-election-capk', 30),
   ],
+  [
+    "upstream's controller, on external infra",
+    (fleet) => fleet.onExternalInfra(),
+    /^DrainWouldHang: .*VMs a\/cp, a\/w2: upstream's controller .* never evicts on an external infra cluster/,
+  ],
+  [
+    "upstream's controller, and a guest that is not Ready",
+    (fleet) => fleet.set(vmi('w2'), condition('Ready', 'False')),
+    /^DrainWouldHang: .*VM a\/w2: upstream's controller .* not Ready/,
+  ],
+  [
+    'reconcile as the provider, on external infra',
+    (fleet) => fleet.onExternalInfra().runBy('kubectl-capk', ['reconcile', '--allow-disruption']),
+  ],
+  [
+    'reconcile as the provider, without consent',
+    (fleet) => fleet.runBy('kubectl-capk', ['reconcile']),
+    /^DrainWouldHang: .*capk-system\/kubectl-capk runs `reconcile` without --allow-disruption/,
+  ],
+  [
+    'a virt-handler that is down under guests that are well',
+    (fleet) =>
+      fleet
+        .migrating('cp', 'w2')
+        .patch('Node/host-1', {metadata: {labels: {'kubevirt.io/schedulable': 'false'}}}),
+    /^VirtHandlerDown: .*host-1 does not answer/,
+  ],
   ['a host that is down', (fleet) => fleet.set('Node/host-1', condition('Ready', 'Unknown')), /^HostDown/],
   [
     "a stranger's VM that cannot migrate",
@@ -391,10 +431,38 @@ describe('what cannot be read', () => {
     ['Machines', (kind) => kind === 'Machine', /Not all Machines are known/],
     ['KubevirtMachines', (kind) => kind === 'KubevirtMachine', /where the VMs of a\/blue run/],
     ['claims', (kind) => kind === 'PersistentVolumeClaim', /volumes can leave their host/],
+    ["the provider's Lease", (kind) => kind === 'Lease', /whether the provider would evict.*leases/],
+    ['Clusters', (kind) => kind === 'Cluster', /may be paused/],
   ])('is never safe: %s', (_, refuses, notice) => {
     const {said, exit, notices} = new Hosts().check(['host-1'], refuses)
     expect({said, exit}).toEqual({said: [], exit: 3})
     expect(notices).toContainEqual(expect.stringMatching(notice))
+  })
+
+  it.each<[string, (fleet: Hosts) => Hosts, RegExp]>([
+    ['holds no Lease', (fleet) => fleet.remove(LEASE), /would evict.*holds no Lease/],
+    [
+      'runs on a workstation',
+      (fleet) => fleet.patch(LEASE, {spec: {holderIdentity: 'laptop_1'}}),
+      /held by laptop_1/,
+    ],
+  ])('includes a provider that %s, unless no VM waits for it', (_, stage, notice) => {
+    expect(stage(new Hosts()).check()).toMatchObject({exit: 3, notices: matching(notice)})
+    expect(stage(new Hosts()).migrating('cp', 'w2').check().exit).toBe(0)
+  })
+
+  it('includes the namespaces that a dump may have left out', () => {
+    const {management, workload} = new Hosts().migrating('cp', 'w2')
+    const list = (items) => ({apiVersion: 'v1', kind: 'List', items})
+    const inA = management.filter(({metadata}) => metadata.namespace !== 'capk-system')
+    const elsewhere = object('kubevirt.io/v1', 'KubeVirt', 'kubevirt', {metadata: {namespace: 'kubevirt'}})
+    const check = (...documents): any =>
+      checkHosts(sourceOf({management: documents, workload}, {now: NOW}), {names: ['host-1']})
+    expect(exitOfCheck(check(list([...inA, elsewhere])))).toBe(0)
+    for (const report of [check(list(inA)), check(list(inA), list([elsewhere])), check(...inA, elsewhere)]) {
+      expect(exitOfCheck(report)).toBe(3)
+      expect(report.notices[0]).toMatch(/^Other VMs may run on host-1.*from all namespaces/)
+    }
   })
 
   it('hides no finding that the VMIs alone show', () => {

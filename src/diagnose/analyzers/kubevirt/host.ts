@@ -1,4 +1,5 @@
 import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
+import {SCHEDULABLE_LABEL} from '../../../fleet/host-kinds.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {launcherOf} from '../../../fleet/logs.js'
 import {isUp, RELATIONS} from '../../../fleet/relations.js'
@@ -20,9 +21,18 @@ export function hostTrouble(instance: Found<kinds.Instance>, graph: Graph): Find
   }
   const unready = amiss(node.value, 'Ready')
   if (unready) return finding('HostDown', node, {...asTold(unready), host})
-  // virt-controller sets this label when the handler's heartbeat stops. A guest that runs does not need it.
-  if (isUp(instance.value) || node.value.metadata.labels?.['kubevirt.io/schedulable'] !== 'false')
-    return undefined
+  // A guest that runs does not need its handler.
+  return isUp(instance.value) ? undefined : handlerTrouble(node, instance, graph)
+}
+
+export function handlerTrouble(
+  node: Found<kinds.Node>,
+  instance: Found<kinds.Instance>,
+  graph: Graph,
+): Finding | undefined {
+  // virt-controller sets this label when the handler's heartbeat stops.
+  if (node.value.metadata.labels?.[SCHEDULABLE_LABEL] !== 'false') return undefined
+  const host = node.key.name
   const query = {labels: {'kubevirt.io': 'virt-handler'}, fields: {'spec.nodeName': host}}
   const handler = ifFound(graph.list(node.cluster, kinds.Pods, query)?.[0])
   return finding('VirtHandlerDown', node, {

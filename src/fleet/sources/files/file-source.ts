@@ -17,7 +17,7 @@ import {defineResource, type Resource} from '../../../model/resource.js'
 import {absent, type Known, present, type Seen, type Unknown, unknown} from '../../../model/seen.js'
 import {counted, someOf} from '../../../model/text.js'
 import type {BootstrapVerdict} from '../../../ssh/bootstrap-check.js'
-import {getText, readLogText, type SnapshotIndex} from '../../snapshot/format.js'
+import {getText, listText, readLogText, type SnapshotIndex} from '../../snapshot/format.js'
 import type {FleetSource, Guest, LogRef, ObjectQuery, ProbeVerdict} from '../../source.js'
 import {type Attribution, attribute} from './attribution.js'
 import {ClusterFiles, type Holding} from './cluster-files.js'
@@ -102,11 +102,22 @@ export class FileSource implements FleetSource {
     const namespace = resource.namespaced ? query.namespace : undefined
     const objects = holding.table.select({...query, namespace}) as T[]
     const reads = this.replay?.of(cluster)
-    const outcome = reads?.outcomeOf(reads.covering(resource, query))
-    if (this.isComplete(cluster, resource, holding, namespace, outcome)) return present(objects)
+    const outcome = reads?.outcomeOf(
+      query.isClusterWide ? [listText(resource, {})] : reads.covering(resource, query),
+    )
+    if (this.isComplete(cluster, resource, holding, namespace, outcome)) {
+      const mayBePart = query.isClusterWide && resource.namespaced && outcome !== 'complete'
+      if (!mayBePart || holding.isClusterWide()) return present(objects)
+      return unknown(
+        'not-dumped',
+        `The files do not show that ${pluralOf(resource.kind)} were taken from all namespaces. Only a list that spans several does, as from \`kubectl get nodes,vm,vmi,pvc,pv,kubevirt -A -o yaml\`.`,
+      )
+    }
     if (typeof outcome === 'object') return outcome
     // Part of a list still shows its faults. An empty part shows nothing.
-    return objects.length > 0 ? present(objects) : this.lacking(cluster, resource, holding, namespace)
+    return objects.length > 0 && !query.isClusterWide
+      ? present(objects)
+      : this.lacking(cluster, resource, holding, namespace)
   }
 
   resourceOf(group: string, kind: string): Known<Resource> {
