@@ -1,8 +1,10 @@
 // `check host/` beside `why -A`, on one large fleet.
+
 import {randomUUID} from 'node:crypto'
 import {namespace} from '../src/sandbox/apply.js'
 import {clusterObjects, seed} from '../test/integration/top/large-fleet.js'
 import {Running, startClusters} from '../test/support/index.js'
+import {runningProvider} from '../test/support/staging.js'
 import {costOf, interleaved, report} from './measure.js'
 
 const MACHINES = Number(process.env.CHECK_MACHINES ?? 5000)
@@ -63,6 +65,8 @@ export default async function () {
       'infra',
       Array.from({length: HOSTS}, (_, at) => hostNode(`host-${at}`)),
     )
+
+    await management.apply(runningProvider('kubectl-capk', ['reconcile', '--allow-disruption']))
 
     const start = (line: string) =>
       new Running('kubectl', `capk ${line} --route=direct --timeout=60s -o json`.split(' '), {

@@ -4,7 +4,16 @@ import {afterAll, beforeAll, describe, expect, it} from 'vitest'
 import {checkNamedHosts} from '../../src/services/check/hosts.js'
 import {captureNamed, capturesMissing} from '../support/capture-files.js'
 import {capk, freePort, kubectl, startClusters, type TestClusters, tmuxMissing} from '../support/index.js'
-import {CAPI, CAPK, readyNode, ref, runningInstance, secret, stageTenant} from '../support/staging.js'
+import {
+  CAPI,
+  CAPK,
+  readyNode,
+  ref,
+  runningInstance,
+  runningProvider,
+  secret,
+  stageTenant,
+} from '../support/staging.js'
 import {filesOf} from '../support/verdicts.js'
 import {selected, startTop} from './top/screen.js'
 
@@ -101,7 +110,7 @@ describe('check host/', () => {
       run(`check host/h2 --infra-secret ${CREDENTIALS}`),
     ])
     expect(confined).toMatchObject({code: 3, stdout: expect.stringContaining('Cannot tell')})
-    expect(confined.stderr).toMatch(/whether the other hosts have room[\s\S]*Other VMs may run on h2/)
+    expect(confined.stderr).toMatch(/whether the other hosts have room[\s\S]*There may be other VMs on h2/)
     expect(wide.code, wide.stderr).toBe(0)
     expect(wide.stdout).toMatch(
       /h2 may be drained[\s\S]*2 migrate[\s\S]*A sudden loss[\s\S]*green\/green would lose etcd's quorum/,
@@ -173,6 +182,23 @@ describe('check host/', () => {
     )
     expect(whole.code, whole.stderr).toBe(0)
     expect(part).toMatchObject({code: 3, stderr: expect.stringContaining('taken from all namespaces')})
+  })
+
+  it('tells by the Lease whether the provider would evict on external infra', async () => {
+    const check = () => run(`check host/h3 --infra-secret ${CREDENTIALS}`)
+    expect(await check()).toMatchObject({code: 3, stderr: expect.stringContaining('holds no Lease')})
+    await world.management.apply(runningProvider('capk-controller-manager', ['--leader-elect']))
+    expect(await check()).toMatchObject({code: 1, stdout: expect.stringContaining('DrainWouldHang')})
+    await world.management.apply(runningProvider('kubectl-capk', ['reconcile', '--allow-disruption']))
+    const {code, stderr} = await check()
+    expect(code, stderr).toBe(0)
+  })
+
+  it('refuses a flag that is for manifests', async () => {
+    expect(await run('check host/h1 --var a=b')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('With hosts, --var has no meaning.'),
+    })
   })
 
   it('completes the names of hosts', async () => {

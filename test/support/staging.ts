@@ -127,6 +127,20 @@ export function runningInstance(namespace: string, name: string, address = '127.
   }
 }
 
+/** A Deployment with these arguments, whose pod holds the provider's Lease for the next hour. */
+export function runningProvider(name: string, args: string[]) {
+  const labels = {app: name}
+  const template = {metadata: {labels}, spec: {containers: [{name: 'manager', image: name, args}]}}
+  const renewTime = new Date().toISOString().replace('Z', '000Z')
+  return [
+    {...ref('apps/v1', 'Deployment', 'capk-system', name), spec: {selector: {matchLabels: labels}, template}},
+    {
+      ...ref('coordination.k8s.io/v1', 'Lease', 'capk-system', 'controller-leader-election-capk'),
+      spec: {holderIdentity: `${name}-5d8f7c-x2x9k_1`, leaseDurationSeconds: 3600, renewTime},
+    },
+  ]
+}
+
 export const UNINITIALIZED = {key: 'node.cluster.x-k8s.io/uninitialized', effect: 'NoSchedule'}
 
 export function readyNode(name: string, spec = {}) {

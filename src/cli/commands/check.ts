@@ -102,6 +102,8 @@ Exits 0 with no finding, 1 with one that needs a person, and 3 where it cannot t
   }
 
   private async checkHosts(words: readonly string[], flags: CheckFlags): Promise<ExitCode> {
+    const stray = Object.keys(inputFlags).find((name) => name in flags)
+    if (stray) throw new BadInput(`With hosts, --${stray} has no meaning.`, 'Leave it out, or give -f FILE.')
     const [{checkNamedHosts}, {printHostReport}] = await Promise.all([
       import('../../services/check/hosts.js'),
       import('../../print/host-report.js'),

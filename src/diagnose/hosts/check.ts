@@ -101,7 +101,7 @@ class HostCheck {
     this.prospects.push(...prospects)
     if (infra.instances.gap)
       this.doubts.push(
-        `Other VMs may run on ${someOf(hosts.map(({name}) => name))}. ${infra.instances.gap.message}`,
+        `There may be other VMs on ${someOf(hosts.map(({name}) => name))}. ${infra.instances.gap.message}`,
       )
     if (infra.refs.some(({secret}) => !secret)) this.noteHostedControlPlanes()
   }

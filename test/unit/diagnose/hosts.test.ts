@@ -424,7 +424,7 @@ describe('what cannot be read', () => {
     [
       'other namespaces',
       (kind, namespace) => kind === 'VirtualMachineInstance' && !namespace,
-      /Other VMs may run/,
+      /There may be other VMs/,
     ],
     ['VMIs', (kind) => kind === 'VirtualMachineInstance', /where the VMs of a\/blue run/],
     ['VMs', (kind) => kind === 'VirtualMachine', /what becomes of VMs a\/cp, a\/w2/],
@@ -461,7 +461,7 @@ describe('what cannot be read', () => {
     expect(exitOfCheck(check(list([...inA, elsewhere])))).toBe(0)
     for (const report of [check(list(inA)), check(list(inA), list([elsewhere])), check(...inA, elsewhere)]) {
       expect(exitOfCheck(report)).toBe(3)
-      expect(report.notices[0]).toMatch(/^Other VMs may run on host-1.*from all namespaces/)
+      expect(report.notices[0]).toMatch(/^There may be other VMs on host-1.*from all namespaces/)
     }
   })
 
