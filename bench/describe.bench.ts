@@ -9,13 +9,13 @@ import {costOf, growth, interleaved, peakMemoryOf, report} from './measure.js'
 const MACHINES = Number(process.env.DESCRIBE_MACHINES ?? 1000)
 const {namespace: NAMESPACE, name: STUCK} = lastMachineKey(1, MACHINES)
 const CLUSTER = 'c000'
-const ROUNDS = 5
+const ROUNDS = Number(process.env.DESCRIBE_ROUNDS ?? 5)
 const WHY = 'capk why --route=direct'
 
 type Step = [cluster: TestCluster, line: string]
-export type World = Awaited<ReturnType<typeof startWorld>>
+type World = Awaited<ReturnType<typeof startWorld>>
 
-export async function startWorld() {
+async function startWorld() {
   const world = await startClusters({
     management: {crds: ['cluster-api', 'capk']},
     remote: {crds: ['kubevirt']},
@@ -34,7 +34,7 @@ export async function startWorld() {
   return world
 }
 
-export async function stage(world: World, machines: number) {
+async function stage(world: World, machines: number) {
   const {management, infra, workload} = kubeadmCluster(0, {machines, stuck: STUCK, infraSecret: 'infra'})
   await seed(world, 'management', management)
   await seed(world, 'remote', [...infra, ...workload])
@@ -56,13 +56,9 @@ async function run(steps: Step[], expected = '') {
 }
 
 async function costOfWhy({management}: World) {
-  let megabytes = 0
-  const why = async () => {
-    megabytes = await run([[management, WHY]], 'Unschedulable')
-  }
-  // The first run fills the servers' caches.
-  await why()
-  return {ms: (await interleaved(3, {why})).why, megabytes}
+  const startedAt = performance.now()
+  const megabytes = await run([[management, WHY]], 'Unschedulable')
+  return {ms: performance.now() - startedAt, megabytes}
 }
 
 export default async function () {
@@ -75,6 +71,8 @@ export default async function () {
     )
   try {
     await stage(world, MACHINES)
+    // The first run fills the servers' caches.
+    await costOfWhy(world)
     const small = await costOfWhy(world)
     const launchers: Step = [remote, 'get pods -l kubevirt.io=virt-launcher']
     const events: Step = [remote, 'get events --field-selector type=Warning']
@@ -136,6 +134,8 @@ export default async function () {
 
     await reachWorkloadAt(remote.url)
     await stage(world, 10 * MACHINES)
+    // The servers digest what was seeded, which takes about as long as one list of it.
+    await run([[management, 'get machines --chunk-size=0 -o name']])
     const large = await costOfWhy(world)
     report(
       `A namespace of ${10 * MACHINES} machines: why`,

@@ -23,7 +23,7 @@ const FORMATS = {
   },
 }
 
-export function writeDump(folder: string, format: keyof typeof FORMATS, machines: number): string[] {
+function writeDump(folder: string, format: keyof typeof FORMATS, machines: number): string[] {
   const length = machines / MACHINES_EACH
   const design = {machines: MACHINES_EACH, stuck: lastMachineKey(length, MACHINES_EACH).name}
   const clusters = Array.from({length}, (_, number) => kubeadmCluster(number, design))
