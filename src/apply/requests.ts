@@ -5,6 +5,7 @@ import {metadataOnly} from '../kube/paths.js'
 import {type AnyObject, keyOf} from '../model/object.js'
 import {KUBECTL_SCHEMA} from '../model/yaml/schema.js'
 import type {Context} from './context.js'
+import {sendWithoutRefusedNulls} from './nulls.js'
 import type {ResolvedManifest} from './targets.js'
 
 /** The server reads an apply body as YAML, which refuses or folds these unless they are escaped. */
@@ -76,7 +77,9 @@ function applyCall(context: Sender, target: Subject, options: ApplyOptions): Cal
 }
 
 export function serverSideApply(context: Sender, target: Subject, options: ApplyOptions): Promise<AnyObject> {
-  return context.client.callForObject(target.resource, applyCall(context, target, options))
+  return sendWithoutRefusedNulls(target.object, (object) =>
+    context.client.callForObject(target.resource, applyCall(context, {...target, object}, options)),
+  )
 }
 
 export function jsonPatch(
@@ -97,10 +100,12 @@ export async function readExactly(
   target: Subject,
   options: ApplyOptions,
 ): Promise<AnyObject[]> {
-  const calls = [
-    {verb: 'get', key: keyOf(target.object), signal: context.signal},
-    applyCall(context, target, options),
-  ]
-  const texts = await Promise.all(calls.map((call) => context.client.call(target.resource, call)))
+  const send = (call: Call): Promise<string> => context.client.call(target.resource, call)
+  const texts = await Promise.all([
+    send({verb: 'get', key: keyOf(target.object), signal: context.signal}),
+    sendWithoutRefusedNulls(target.object, (object) =>
+      send(applyCall(context, {...target, object}, options)),
+    ),
+  ])
   return texts.map((text) => printable(yaml.load(text, {schema: KUBECTL_SCHEMA}) as AnyObject))
 }

@@ -12,7 +12,6 @@ import {apiVersionOf, type Resource} from '../../../model/resource.js'
 import {type Known, present, unknown} from '../../../model/seen.js'
 import type {Access, Admission, DryRun} from '../../manifests.js'
 import {PENDING} from '../../source.js'
-import {sanitized} from '../files/sanitize.js'
 import type {LiveSource} from '../live/live-source.js'
 import {objectionsIn} from './objections.js'
 import type {Manifests} from './overlay-source.js'
@@ -53,10 +52,8 @@ export class LiveAdmission implements Admission {
   }
 
   ofApply(ref: ObjectRef): Known<DryRun> {
-    const written = this.manifests.find(ref)?.object
-    if (!written) return present({objections: []})
-    // A server-side apply refuses a null that `kubectl apply` has dropped, and upstream's templates hold one.
-    const object = sanitized(written, false) as typeof written
+    const object = this.manifests.find(ref)?.object
+    if (!object) return present({objections: []})
     return this.ask(MANAGEMENT, `apply ${groupKindOf(object)} ${keyText(ref.key)}`, async (client) => {
       const {catalog, signal} = this
       const kind = groupKindOf(object)
