@@ -68,7 +68,6 @@ export function refusalText(error: Failure, object: AnyObject, live?: AnyObject)
     message
       .replace(/^.*? is forbidden: /, 'Forbidden: ')
       .replace(/^failed to create typed patch object \(.*?\): /, '')
-      .replace(/, got &.*/g, '')
   const safe = withoutSecrets(reason, live ? [object, live] : [object]).replace(/\s+/g, ' ')
   const brief = sentence(safe.length > LONGEST_MESSAGE ? `${safe.slice(0, LONGEST_MESSAGE)}…` : safe)
   return isImmutable(error) ? `${brief} ${RECREATE}` : brief

@@ -6,6 +6,8 @@ export const IMMUTABLE = /immutable|cannot change|may not (?:be )?change|updates
 /** Go's diffs put a no-break space after the sign, at random. */
 const CHANGED_LINE = /^[-+][ \t\u00a0]/m
 const CHANGED_FIELD = /^[-+][ \t\u00a0]+"?([\w.-]{1,64})"?: /gm
+/** An apply dumps a value of the wrong type, over all of its lines, up to the next error. */
+const MISTYPED_VALUE = /, got &.*?(?:\}(?=\n {2}\.\S+: )|$)/gs
 
 /** A diff of the old object and the new gives way to the names of the fields that differ. */
 function withoutDiff(message: string): string {
@@ -16,7 +18,8 @@ function withoutDiff(message: string): string {
 }
 
 /** A refusal quotes values without the names that would tell a secret, and they need not be ours. */
-function maskRefusal(message: string): string {
+function maskRefusal(refusal: string): string {
+  const message = refusal.replace(MISTYPED_VALUE, '')
   const told = IMMUTABLE.test(message)
     ? withoutDiff(message).replace(
         /(?<=Invalid value: )"(?!(?:string|object|array)")(?:[^"\\]|\\.)*"/g,

@@ -169,6 +169,60 @@ describe.skipIf(upstreamMissing)('check -f', () => {
     expect(stderr).toContain(refusal)
   })
 
+  it('a field without a value is left out where the server refuses it, by check and apply alike', async () => {
+    const {deployment, config} = teal({name: 'blank'})
+    deployment.spec.selector.matchLabels = null
+    deployment.spec.template.metadata = {annotations: {'a.b/c': null, kept: 'x'}}
+    config.spec.template.spec.files = [{path: '/x', owner: null}]
+    const map = {apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'blank'}, data: {empty: null}}
+    const objects = [deployment, config, map]
+    const options = {kubeconfig: world.management.admin, input: yamlOf(objects)}
+    const byKubectl = (...flags) => kubectl(['apply', '-f', '-', '--dry-run=server', ...flags], options)
+    expect(await byKubectl()).toMatchObject({code: 0})
+    expect((await byKubectl('--server-side')).stderr).toContain('matchLabels: Invalid value: "null"')
+
+    const refusals = async () => (await check(objects)).said.filter((one) => /^DryRun/.test(one))
+    const apply = async () =>
+      (await capk(['apply', '-f', '-', '-n', 'a', '--set-name', 'blank', '-o', 'json'], options)).json.items
+    expect(await refusals()).toEqual([])
+    for (const outcome of ['created', 'unchanged'])
+      expect(await apply()).toMatchObject(objects.map(() => ({outcome})))
+    const stored = await kubectl(['get', 'cm/blank', '-n', 'a', '-o', 'jsonpath={.data}'], options)
+    expect(stored.stdout).toBe('{"empty":""}')
+
+    config.spec.template.spec.preKubeadmCommands = ['true', null]
+    expect(await refusals()).toEqual(['DryRunRefused at - null'])
+  })
+
+  it('a script in the place of a list is refused, and no line of it is printed', async () => {
+    const {objects, config} = teal()
+    const script = `set -e\n./join ${PASSWORD}\n  . ./env ${PASSWORD}\n`
+    Object.assign(config.spec.template.spec, {
+      files: {path: '/x', content: script},
+      preKubeadmCommands: script,
+    })
+    const checked = await check(objects)
+    const applied = await capk(['apply', '-f', '-', '-n', 'a', '--set-name', 'script', '--dry-run'], {
+      kubeconfig: world.management.admin,
+      input: yamlOf([config]),
+    })
+    for (const {stdout, stderr} of [checked, applied]) {
+      expect(stdout + stderr).not.toContain(PASSWORD)
+      expect(stdout + stderr).toMatch(/preKubeadmCommands: expected list/)
+    }
+    expect(checked.said).toEqual(['DryRunRefused at files:', 'DryRunRefused at preKubeadmCommands: |'])
+  })
+
+  it('a refusal within a list that has keys is on the line of its field', async () => {
+    const containers = [
+      {name: 'a', image: 'a'},
+      {name: 'b', image: 'b', arg: 'x'},
+    ]
+    const pod = {apiVersion: 'v1', kind: 'Pod', metadata: {name: 'p', namespace: 'a'}, spec: {containers}}
+    const {said} = await check([pod], [], world.management.admin)
+    expect(said).toEqual(['DryRunRefused at arg: x'])
+  })
+
   it('objects of a namespace that the files create have their dry run in another', async () => {
     const {objects, controlPlane} = teal({namespace: 'new'})
     controlPlane.spec.kubeadmConfigSpec.format = 'typo'

@@ -1,6 +1,6 @@
 import {refusalText} from '../../../apply/refusals.js'
 import {ApiError} from '../../../kube/errors.js'
-import type {FieldPath} from '../../../model/fields.js'
+import {type FieldPath, textAt} from '../../../model/fields.js'
 import type {AnyObject} from '../../../model/object.js'
 import type {Objection} from '../../manifests.js'
 
@@ -11,10 +11,18 @@ const UNTYPED = /^failed to create typed patch object \(.*?\): (?:errors:\s*)?/
 const NOT_ABOUT_IT = /is forbidden: (?:User "|status unknown for quota)|does not support dry run/
 const FIELD = /(?<![\w/-])(?:spec|metadata|data)(?:\.[\w-]+|\[[^\]\s]*\])+/
 
-/** From `spec.volumes[0].name`, as servers write it. */
-function pathIn(text: string): FieldPath {
-  const steps = (FIELD.exec(text)?.[0] ?? '').matchAll(/\[([^\]]*)\]|[\w-]+/g)
-  return [...steps].map(([step, inner = step]) => (/^\d+$/.test(inner) ? Number(inner) : inner))
+/** From `spec.volumes[0].name` or `spec.volumes[name="root"].name`, as servers write it. */
+function pathIn(text: string, object: AnyObject): FieldPath {
+  const path: (string | number)[] = []
+  let holder: unknown = object
+  for (const [whole, inner = whole] of (FIELD.exec(text)?.[0] ?? '').matchAll(/\[([^\]]*)\]|[\w-]+/g)) {
+    const keys = [...inner.matchAll(/(\w+)="([^"]*)"/g)]
+    const isMeant = (item: unknown): boolean => keys.every(([, key = '', is]) => textAt(item, key) === is)
+    const step = !Array.isArray(holder) ? inner : keys.length > 0 ? holder.findIndex(isMeant) : Number(inner)
+    path.push(step)
+    holder = Reflect.get(Object(holder), step)
+  }
+  return path
 }
 
 /** Each thing that a refusal holds against an object. Nothing, where it is not about the object. */
@@ -22,7 +30,11 @@ export function objectionsIn(error: ApiError, object: AnyObject): Objection[] | 
   const {message = '', details} = error.status
   const wordsOf = (text: string): string =>
     refusalText(new ApiError(error.code, {message: text}, {doing: '', cluster: ''}), object)
-  const invalid = (text: string): Objection => ({is: 'invalid', words: wordsOf(text), path: pathIn(text)})
+  const invalid = (text: string): Objection => ({
+    is: 'invalid',
+    words: wordsOf(text),
+    path: pathIn(text, object),
+  })
   if (WEBHOOK.test(message)) return [{is: 'webhook', words: wordsOf(message), path: []}]
   if (UNTYPED.test(message))
     return message
