@@ -29,6 +29,8 @@ export function nextHostAmong(hosts: Table<Computer>): (vmi: Vmi) => string | un
   }
 }
 
+const ALLOCATABLE = {memory: '512Gi', cpu: '128'}
+
 /** The Nodes that VMs run on. `kubelet` is the status that leads the API server to their logs, on loopback. */
 export async function simulateHosts(
   simulator: Simulator,
@@ -39,7 +41,10 @@ export async function simulateHosts(
   const wasDown = new Map<string, boolean>()
   const keep = async (name: string): Promise<void> => {
     const labels = {'kubernetes.io/hostname': name, 'kubevirt.io/schedulable': 'true'}
-    const host = await hosts.setStatus(await hosts.ensure({metadata: {name, labels}}), kubelet)
+    const host = await hosts.setStatus(await hosts.ensure({metadata: {name, labels}}), {
+      ...kubelet,
+      allocatable: ALLOCATABLE,
+    })
     const isDown = isHostDown(hosts, name)
     // Only a change of the fault is written, so a condition that somebody else wrote stays.
     if (wasDown.get(name) !== isDown) await keepNode(hosts, host, !isDown)
