@@ -26,7 +26,10 @@ const isMissing = (value: unknown): boolean => value === undefined || value === 
 function* textFaults(field: string, value: unknown, isFit: (text: string) => boolean): Generator<string> {
   if (isMissing(value)) yield `${field} is missing`
   else if (typeof value !== 'string') yield `${field} must be text; put it in quotes`
-  else if (!isFit(value)) yield `${field} is not valid`
+  else if (isFit(value)) return
+  else if (value.includes('${'))
+    yield `${field} holds a variable; fill it in with --var, --var-file or --var-env`
+  else yield `${field} is not valid`
 }
 
 /** The server would say this too, but only once the object's namespace exists, and with the value in its message. */

@@ -1,7 +1,8 @@
 import type {Graph, Vertex} from '../../fleet/graph.js'
 import {isNodeSelector} from '../../fleet/host-kinds.js'
 import {MATCHED_KINDS} from '../../fleet/manifest-kinds.js'
-import {flag, listOf, mapOf, type Shape, shaped, text} from '../../model/shape.js'
+import {parseQuantity} from '../../model/quantity.js'
+import {flag, listOf, mapOf, number, type Shape, shaped, text} from '../../model/shape.js'
 import type {Blueprint, Group} from './blueprint.js'
 import type {Field} from './field.js'
 import type {OpenSite, Site} from './sites.js'
@@ -20,6 +21,8 @@ export type PlacedGroup = VmGroup & {readonly site: OpenSite}
 
 const map = shaped({})
 const named = shaped({name: text})
+const quantity: Shape = (value) =>
+  number(value) || (typeof value === 'string' && !Number.isNaN(parseQuantity(value)))
 const required = 'affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution'
 
 /** What the reconciler's and the scheduler's rules take on trust, within a VM's spec. */
@@ -29,6 +32,12 @@ const SHAPES: readonly (readonly [path: string, expected: string, fits: Shape])[
   ...['volumes', 'networks', 'domain.devices.disks', 'domain.devices.interfaces'].map(
     (list) => [`template.spec.${list}`, 'a list of maps, each with a name', listOf(named)] as const,
   ),
+  ...[
+    ...['memory.guest', 'resources.requests.memory', 'resources.limits.memory'].map(
+      (path) => `template.spec.domain.${path}`,
+    ),
+    ...['storage', 'pvc'].map((claim) => `dataVolumeTemplates.*.spec.${claim}.resources.requests.storage`),
+  ].map((path) => [path, 'a quantity, such as 4Gi', quantity] as const),
   ['template.spec.nodeSelector', 'a map of texts; put each value in quotes', mapOf(text)],
   ['template.spec.tolerations', 'a list of maps', listOf(map)],
   [`template.spec.${required}`, 'a map with a list of nodeSelectorTerms', isNodeSelector],

@@ -68,6 +68,27 @@ const EVIDENT: Case[] = [
     'VMNeverStarts at running: false',
     /running is false/,
   ],
+  [
+    'a run strategy in small letters',
+    (d) => Object.assign(d.vm, {runStrategy: 'always'}),
+    'VMNeverStarts at runStrategy: always',
+    /is always, which KubeVirt does not know/,
+  ],
+  [
+    'memory that is no quantity',
+    (d) => Object.assign(d.instance.domain.memory, {guest: '4GB'}),
+    'InvalidField at guest: 4GB',
+    /guest must be a quantity, such as 4Gi/,
+  ],
+  [
+    'masquerade in a template that two groups share',
+    (d) => {
+      masquerade(d)
+      d.objects.push({...d.deployment, metadata: {name: 'more'}})
+    },
+    'SharedNodeAddress at masquerade: {}',
+    /VMs of KubevirtMachineTemplate teal-md would share/,
+  ],
   ['no run strategy', (d) => delete d.vm.runStrategy, 'VMNeverStarts at spec:', /no run strategy/],
   [
     'a paused start',
@@ -228,6 +249,12 @@ const HIDDEN: Case[] = [
     'ClusterClassNotFound at name: typo',
     /ClusterClass typo/,
   ],
+  [
+    "missing SSH keys of one's own",
+    (d) => Object.assign(d.provider.spec, {sshKeys: {dataSecretName: 'mine'}}),
+    'ReferenceNotFound at dataSecretName: mine',
+    /Secret mine/,
+  ],
   ['a missing infra Secret', useSecret(undefined), 'ReferenceNotFound at name: infra', /Secret infra/],
   [
     "a missing Secret of a guest's file",
@@ -370,6 +397,10 @@ const HIDDEN: Case[] = [
 const SOUND: [title: string, change: (d: any) => unknown, under?: object[]][] = [
   ['nothing changed', () => {}],
   ['running true', (d) => Object.assign(d.vm, {runStrategy: undefined, running: true})],
+  [
+    'the SSH keys that an exported cluster names',
+    (d) => Object.assign(d.provider.spec, {sshKeys: {dataSecretName: 'teal-ssh-keys'}}),
+  ],
   ['an empty CD-ROM drive', (d) => d.instance.domain.devices.disks.push({name: 'cd', cdrom: {}})],
   [
     'masquerade beside a second interface',
@@ -492,6 +523,20 @@ it('offline, a reference out of the files is named, and leaves the answer open',
   expect(report.exit).toBe(3)
   expect(report.notices[0]).toMatch(
     /^stdin:\d+: Cannot tell whether KubeadmControlPlane typo exists; the files have teal-cp/,
+  )
+})
+
+it('a kind in the wrong capitals is held against the one in the files', async () => {
+  const misspell = (d) =>
+    Object.assign(d.deployment.spec.template.spec.infrastructureRef, {kind: 'KubeVirtMachineTemplate'})
+  expect((await check(changed(misspell))).notices[0]).toContain(
+    'the files have the kind KubevirtMachineTemplate',
+  )
+})
+
+it('a template that is not filled in is refused with the flags that fill it', async () => {
+  await expect(check(design({namespace: `$\{NAMESPACE}`}).objects)).rejects.toThrow(
+    'metadata.namespace holds a variable; fill it in with --var',
   )
 })
 

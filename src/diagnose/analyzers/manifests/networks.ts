@@ -6,7 +6,7 @@ import {isControlPlaneMachine} from '../../../model/cluster-api.js'
 import {type KubeObject, keyOf} from '../../../model/object.js'
 import type {Resource} from '../../../model/resource.js'
 import {ifPresent} from '../../../model/seen.js'
-import {finding} from '../../analyzer.js'
+import {finding, objectText} from '../../analyzer.js'
 import type {Blueprint} from '../../manifests/blueprint.js'
 import {Field} from '../../manifests/field.js'
 import {mistake, type Outcome} from '../../manifests/mistake.js'
@@ -101,7 +101,7 @@ export function ranges(blueprint: Blueprint, groups: readonly VmGroup[], graph: 
 }
 
 /** With a second interface, a kubelet can be given that one's address. */
-export function masquerade({instance, wanted, title, blueprint}: VmGroup): Outcome[] {
+export function masquerade({instance, wanted, blueprint}: VmGroup): Outcome[] {
   const interfaces = instance.at('domain', 'devices', 'interfaces')
   const [only, ...others] = interfaces.items
   const nodes = blueprint.groups.reduce((sum, group) => sum + (group.machine ? group.wanted : 0), 0)
@@ -109,6 +109,6 @@ export function masquerade({instance, wanted, title, blueprint}: VmGroup): Outco
   if (wanted === 0 || nodes < 2) return []
   const range = instance.all('networks.*.pod.vmNetworkCIDR')[0]?.text
   const address = range ? baseOf(range).replace(/\d+$/, (last) => String(Number(last) + 2)) : MASQUERADE
-  const count = `The VMs of ${title} would`
+  const count = `The VMs of ${objectText(instance.of)} would`
   return [mistake(finding('SharedNodeAddress', instance.of, {count, address}), only.at('masquerade'))]
 }

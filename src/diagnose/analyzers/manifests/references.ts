@@ -3,6 +3,7 @@ import type {ManifestGraph} from '../../../fleet/manifests.js'
 import {CLUSTER_API_GROUP} from '../../../model/cluster-api.js'
 import {groupKind} from '../../../model/group-kind.js'
 import {someOf} from '../../../model/text.js'
+import {defaultKeySecretName} from '../../../reconcilers/kubevirt-cluster/observe.js'
 import {finding, objectText} from '../../analyzer.js'
 import type {Blueprint} from '../../manifests/blueprint.js'
 import {Field} from '../../manifests/field.js'
@@ -32,7 +33,11 @@ function nearMiss({vertex: {resource, key}}: Link, graph: ManifestGraph): string
   const alike = graph.source.written.filter((one) => groupKind(one.resource) === groupKind(resource))
   const elsewhere = alike.find((one) => one.key.name === key.name)
   if (elsewhere) return `the files have it in namespace ${elsewhere.key.namespace}, not in ${key.namespace}`
-  return alike.length > 0 ? `the files have ${someOf(alike.map((one) => one.key.name))}` : undefined
+  if (alike.length > 0) return `the files have ${someOf(alike.map((one) => one.key.name))}`
+  const twin = graph.source.written.find(
+    (one) => one.resource.kind.toLowerCase() === resource.kind.toLowerCase(),
+  )
+  return twin && `the files have the kind ${twin.resource.kind}, in the group ${twin.resource.group}`
 }
 
 function dangling(link: Link | undefined, graph: ManifestGraph): Outcome {
@@ -41,7 +46,7 @@ function dangling(link: Link | undefined, graph: ManifestGraph): Outcome {
   const words = nearMiss(link, graph)
   if (vertex.is === 'unknown') {
     if (vertex.why === 'not-served')
-      return mistake(finding('NotServed', vertex, {problem: vertex.message}), field)
+      return mistake(finding('NotServed', vertex, {problem: vertex.message, words}), field)
     const notice = `Cannot tell whether ${objectText(vertex)} exists${words ? `; ${words}` : ''}.`
     // Secrets are seldom kept with manifests. Where one could not be read, the graph has noted that.
     return {...doubt(notice, field), isDoubt: vertex.resource !== kinds.Secrets}
@@ -70,11 +75,16 @@ function templatesOfClass(spec: Field): Field[] {
 function secrets(object: Field, graph: ManifestGraph): Outcome[] {
   const within = (paths: readonly string[]): Field[] =>
     SPECS.flatMap((spec) => paths.flatMap((path) => object.all(`${spec}.${path}`)))
+  // An exported KubevirtCluster names the keys that its controller makes.
+  const ownKeys =
+    object.of.resource === kinds.KubevirtClusters && defaultKeySecretName({metadata: object.of.key})
   const clusters = graph.source.written.filter(({resource}) => resource === kinds.Clusters)
   const isGenerated = (name?: string): boolean =>
     clusters.some(({key}) => GENERATED.some((suffix) => name === `${key.name}-${suffix}`))
   return [
-    ...within(SECRETS).map((field) => dangling(follow(field, graph, kinds.Secrets), graph)),
+    ...within(SECRETS)
+      .filter(({text}) => !text || text !== ownKeys)
+      .map((field) => dangling(follow(field, graph, kinds.Secrets), graph)),
     ...within(SECRET_KEYS).map((field) => {
       const link = isGenerated(field.at('name').text) ? undefined : follow(field, graph, kinds.Secrets)
       const [data, key] = [link?.target?.at('data'), field.at('key').text]

@@ -9,6 +9,7 @@ import {mistake, type Outcome} from '../../manifests/mistake.js'
 import type {VmGroup} from '../../manifests/vm.js'
 
 const STARTS = /^(Always|RerunOnFailure|Once)$/
+const WAITS = /^(Halted|Manual|WaitAsReceiver)$/
 
 /** A machine of the group, as Cluster API would make it. Its template must be well-formed. */
 export function machineOf({name, machine, blueprint: {namespace}}: VmGroup): KubevirtMachine {
@@ -48,7 +49,7 @@ export function runStrategy({vm, instance}: VmGroup): Outcome[] {
     return [mistake(finding('VMNeverStarts', vm.of, {why: 'its startStrategy is Paused'}), start)]
   if (STARTS.test(runStrategyOf(built))) return []
   const why = named.text
-    ? `its run strategy is ${named.text}`
+    ? `its run strategy is ${named.text}${WAITS.test(named.text) ? '' : ', which KubeVirt does not know; mind the capitals'}`
     : running.isSet
       ? 'running is false'
       : 'it has no run strategy, which means Halted'
