@@ -13,9 +13,6 @@ import {ageless, type BlockerEvent, CONSOLE} from './ledger.js'
 
 /** A watch that has ended is open again within this time, unless something is wrong. */
 const STALE_AFTER_MS = 3000
-/** In a large fleet a cluster's turn may be minutes away, so one in doubt is probed out of turn. */
-const DOUBT_PROBED_AFTER_MS = 10_000
-const MOST_PROBES_OUT_OF_TURN = 4
 /** A notice that comes back within this time is no news. */
 const NOTICE_KEPT_MS = 300_000
 const TICKS_BETWEEN_SWEEPS = 30
@@ -102,17 +99,11 @@ export class FleetWatch extends Follower<BlockerStore> {
   private probeInTurn(): void {
     const {probes} = this.source
     const keys = new Map(this.store.probed.map((key) => [keyText(key), key]))
-    if (keys.size > 0)
-      probes.advance([...keys.keys()], (id) => this.probeTargetOf(keys.get(id) ?? {name: ''}))
-    const doubted = [...keys].flatMap(([id, cluster]) => {
-      const {latest, probedAt} = probes.historyOf(id) ?? {}
-      const ageMs = Date.now() - (probedAt?.getTime() ?? 0)
-      const isCutOff = this.sources.get(clusterText({role: 'workload', cluster}))?.problem !== undefined
-      const isInDoubt = isCutOff || (latest && !isAvailable(latest.cause))
-      return isInDoubt && ageMs > DOUBT_PROBED_AFTER_MS ? {cluster, ageMs} : []
-    })
-    for (const {cluster} of doubted.sort((a, b) => b.ageMs - a.ageMs).slice(0, MOST_PROBES_OUT_OF_TURN))
-      this.probe(cluster)
+    const keyOf = (id: string): ObjectKey => keys.get(id) ?? {name: ''}
+    const isInDoubt = (id: string): boolean =>
+      this.sources.get(clusterText({role: 'workload', cluster: keyOf(id)}))?.problem !== undefined ||
+      !isAvailable(probes.historyOf(id)?.latest.cause ?? null)
+    if (keys.size > 0) probes.advance([...keys.keys()], (id) => this.probeTargetOf(keyOf(id)), isInDoubt)
   }
 
   private announce(): void {

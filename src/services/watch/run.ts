@@ -17,6 +17,8 @@ export interface WatchRequest extends DescribeRequest {
 
 /** Many fleets never install some kinds, and the search for one costs a round of discovery. */
 const NOT_SERVED_PERIOD_MS = 300_000
+/** An API server that has lost its etcd keeps its watches open and answers pings, so only a probe shows it. */
+const LONGEST_PROBE_INTERVAL_MS = 60_000
 
 const OK: Page = {status: 200, text: 'ok'}
 /** A page without blockers would pass for a fleet that is well. */
@@ -58,7 +60,10 @@ export async function watchBlockers(
       notServedPeriodMs: NOT_SERVED_PERIOD_MS,
     })
     const source = new LiveSource(cache, {
-      probing: probingOf(request.connection, connection, timeoutMs),
+      probing: {
+        ...probingOf(request.connection, connection, timeoutMs),
+        longestIntervalMs: LONGEST_PROBE_INTERVAL_MS,
+      },
       checksBootstrap,
     })
     const commands = new Commands(kubectlFlagsOf(request.connection))

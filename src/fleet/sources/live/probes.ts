@@ -12,11 +12,14 @@ export interface ProbeHistory {
 export interface ProbeSettings extends ProberOptions {
   /** For each cluster. By default it grows with the fleet. */
   readonly intervalMs?: number
+  /** How far it may grow. */
+  readonly longestIntervalMs?: number
 }
 
 const SHORTEST_INTERVAL_MS = 10_000
 /** A probe is a TLS handshake and three requests, so a large fleet takes longer over a round. */
 const SPACING_MS = 2500
+const MOST_OUT_OF_TURN = 4
 const HISTORY = 10
 
 /** Probes each cluster as soon as it is known, and from then on in turn. */
@@ -47,19 +50,29 @@ export class Probes {
   }
 
   intervalMs(clusters: number): number {
-    return this.settings.intervalMs ?? Math.max(SHORTEST_INTERVAL_MS, clusters * SPACING_MS)
+    const {intervalMs, longestIntervalMs = Infinity} = this.settings
+    return intervalMs ?? Math.min(longestIntervalMs, Math.max(SHORTEST_INTERVAL_MS, clusters * SPACING_MS))
   }
 
-  /** Starts the probes that are due. Turns are spread over the interval, the longest unprobed first. */
-  advance(ids: readonly string[], targetOf: (id: string) => ProbeTarget | undefined): void {
+  /**
+   * Starts the probes that are due. Turns are spread over the interval, the longest unprobed first. A few
+   * clusters that are in doubt need not wait for theirs.
+   */
+  advance(
+    ids: readonly string[],
+    targetOf: (id: string) => ProbeTarget | undefined,
+    isInDoubt: (id: string) => boolean = () => false,
+  ): void {
     const spacingMs = this.intervalMs(ids.length) / ids.length
     const turns = Math.floor((performance.now() - this.lastTurnAt) / spacingMs)
     this.lastTurnAt += turns * spacingMs
-    const idle = ids.filter((id) => !this.running.has(id))
     const timeOf = (id: string): number => this.histories.get(id)?.probedAt.getTime() ?? 0
+    const idle = ids.filter((id) => !this.running.has(id)).sort((a, b) => timeOf(a) - timeOf(b))
     const fresh = idle.filter((id) => !this.histories.has(id))
-    const due = turns > 0 ? idle.sort((a, b) => timeOf(a) - timeOf(b)).slice(0, turns) : []
-    for (const id of [...fresh, ...due]) {
+    const doubted = idle
+      .slice(turns)
+      .filter((id) => Date.now() - timeOf(id) > SHORTEST_INTERVAL_MS && isInDoubt(id))
+    for (const id of [...fresh, ...idle.slice(0, turns), ...doubted.slice(0, MOST_OUT_OF_TURN)]) {
       const target = targetOf(id)
       if (target) void this.probe(target)
     }
