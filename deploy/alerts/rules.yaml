@@ -3,33 +3,37 @@ groups:
   - name: kubectl-capk
     rules:
       # Each reason has its own limit already, so `for` only rides out a flicker.
+      # Without `keep_firing_for`, a restart of the pod or a VM's next try would resolve it and page anew.
       - alert: CapkBlocked
         expr: max by (namespace, cluster, reason) (capk_blockers{severity="blocked"}) > 0
         for: 2m
+        keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
-          summary: "Cluster {{ $labels.namespace }}/{{ $labels.cluster }} needs a person: {{ $labels.reason }}"
+          summary: "{{ $labels.namespace }}{{ with $labels.cluster }}/{{ . }}{{ end }} needs a person: {{ $labels.reason }}"
           description: "{{ $value }} held up. Run: kubectl capk why {{ with $labels.cluster }}cluster/{{ . }} {{ end }}-n {{ $labels.namespace }}"
       - alert: CapkCannotTell
         expr: max by (namespace, cluster, reason) (capk_blockers{severity="unknown"}) > 0
         for: 15m
+        keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "Part of cluster {{ $labels.namespace }}/{{ $labels.cluster }} cannot be seen: {{ $labels.reason }}"
+          summary: "Part of {{ $labels.namespace }}{{ with $labels.cluster }}/{{ . }}{{ end }} cannot be seen: {{ $labels.reason }}"
       - alert: CapkSourceStale
-        expr: max by (role, cluster) (capk_source_stale) == 1
+        expr: max by (role, cluster) (capk_source_stale{role!="management"}) == 1
         for: 10m
+        keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
           summary: "The {{ $labels.role }} cluster {{ with $labels.cluster }}{{ . }} {{ end }}cannot be followed, so its blockers may be out of date"
       # The management cluster has this series even while the fleet is empty.
       - alert: CapkWatchAbsent
-        expr: absent(capk_source_stale{role="management"})
+        expr: absent(capk_source_stale{role="management"} == 0)
         for: 10m
         labels:
           severity: critical
         annotations:
-          summary: "No metrics of kubectl capk why --watch arrive, so a stuck machine would page nobody"
+          summary: "kubectl capk why --watch sends no metrics or cannot follow the management cluster, so a stuck machine would page nobody"

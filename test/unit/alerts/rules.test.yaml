@@ -19,13 +19,27 @@ tests:
         exp_alerts:
           - exp_labels: { namespace: staging, cluster: amber, reason: HostDown, severity: critical }
             exp_annotations:
-              summary: "Cluster staging/amber needs a person: HostDown"
+              summary: "staging/amber needs a person: HostDown"
               description: "3 held up. Run: kubectl capk why cluster/amber -n staging"
           - exp_labels: { namespace: staging, reason: WaitingForOwner, severity: critical }
             exp_annotations:
-              summary: "Cluster staging/ needs a person: WaitingForOwner"
+              summary: "staging needs a person: WaitingForOwner"
               description: "1 held up. Run: kubectl capk why -n staging"
-      - { eval_time: 7m, alertname: CapkBlocked }
+      - { eval_time: 12m, alertname: CapkBlocked }
+
+  - name: a page outlasts a restart of the watch
+    interval: 1m
+    input_series:
+      - series: capk_blockers{namespace="staging",cluster="amber",reason="HostDown",severity="blocked"}
+        values: 1x3 stale _ 1x3
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: CapkBlocked
+        exp_alerts:
+          - exp_labels: { namespace: staging, cluster: amber, reason: HostDown, severity: critical }
+            exp_annotations:
+              summary: "staging/amber needs a person: HostDown"
+              description: "1 held up. Run: kubectl capk why cluster/amber -n staging"
 
   - name: what cannot be seen warns
     interval: 1m
@@ -49,7 +63,7 @@ tests:
         exp_alerts:
           - exp_labels: { namespace: staging, cluster: blue, reason: Forbidden, severity: warning }
             exp_annotations:
-              summary: "Part of cluster staging/blue cannot be seen: Forbidden"
+              summary: "Part of staging/blue cannot be seen: Forbidden"
       - { eval_time: 20m, alertname: CapkWatchAbsent }
 
   - name: silence pages
@@ -61,7 +75,16 @@ tests:
       - { eval_time: 10m, alertname: CapkWatchAbsent }
       - eval_time: 11m
         alertname: CapkWatchAbsent
-        exp_alerts:
-          - exp_labels: { role: management, severity: critical }
+        exp_alerts: &blind
+          - exp_labels: { severity: critical }
             exp_annotations:
-              summary: "No metrics of kubectl capk why --watch arrive, so a stuck machine would page nobody"
+              summary: "kubectl capk why --watch sends no metrics or cannot follow the management cluster, so a stuck machine would page nobody"
+
+  - name: a watch that has lost the management cluster pages, although its metrics arrive
+    interval: 1m
+    input_series:
+      - series: capk_source_stale{role="management"}
+        values: 0 1x20
+    alert_rule_test:
+      - { eval_time: 11m, alertname: CapkWatchAbsent, exp_alerts: *blind }
+      - { eval_time: 11m, alertname: CapkSourceStale }
