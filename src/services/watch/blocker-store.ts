@@ -289,16 +289,16 @@ export class BlockerStore extends LiveDiagnosis<Report> {
   }
 
   private publish(cluster: Unit<Report>): void {
-    const {blockers = [], subjects} = cluster.view ?? {}
+    const {blockers = [], subjects, gaps = [], pendingSince, isWhole} = cluster.view ?? {}
+    // Every subject is on the management cluster, so only a whole answer from there shows that one is gone.
+    const isListed = !pendingSince && gaps.every(({role}) => role !== 'management')
     const ledger = this.ledgers.get(cluster) ?? new Ledger()
     const sightOf = (subject: Place): Sight | undefined => {
-      const machine = this.hasOwnUnit(subject) ? this.machines.get(keyText(subject)) : undefined
-      if (machine && cluster.view?.isWhole) return this.sightOf(machine, cluster)
-      const sight = this.sightOf(cluster, cluster)
-      // Only a list that is whole shows that a subject is gone.
-      const isGone =
-        !subjects?.has(placeId(subject)) && sight.failed.size === 0 && !cluster.view?.pendingSince
-      return isGone ? undefined : sight
+      if (this.hasOwnUnit(subject) && isWhole) {
+        const machine = this.machines.get(keyText(subject))
+        return machine && this.sightOf(machine, cluster)
+      }
+      return isListed && !subjects?.has(placeId(subject)) ? undefined : this.sightOf(cluster, cluster)
     }
     this.options.onEvents(ledger.update(blockers, sightOf, this.stamp()))
     if (ledger.entries.size > 0 || ledger.isWithholding) this.ledgers.set(cluster, ledger)

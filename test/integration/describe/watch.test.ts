@@ -265,6 +265,26 @@ test('series and watches go with their cluster, once its last machine has', asyn
   await expect.poll(async () => (await watches()).filter(({completedAt}) => !completedAt)).toEqual([])
 })
 
+test('what is deleted is cleared, although its cluster is stale and partly unread', async () => {
+  const {management, infra} = fleet
+  const own = await startFaultProxy(infra)
+  onTestFinished(() => own.close())
+  const kubeconfig = infra.product.kubeconfigText.replace(infra.url, own.url)
+  const tenant = await stageTenant(management, 'cut', {name: 'cut', infra: kubeconfig})
+  await tenant.addPool('unread', ['other://n0'])
+  await tenant.addMachine('doomed')
+  await expect.poll(() => lastTold(deployed, 'doomed')).toMatch(/^(BLOCKED|CHANGED)/)
+  const stale = () => metric('capk_source_stale{role="infra",cluster="cut/infra"}')
+  await expect.poll(stale).toBe(0)
+  own.goDown()
+  await expect.poll(stale).toBe(1)
+
+  await management.delete(ref(CAPI, 'Machine', 'cut', 'doomed'))
+  const machines = () =>
+    openIn(deployed).filter(({subject: {kind, name}}) => kind === 'Machine' && name === 'doomed')
+  await expect.poll(machines).toEqual([])
+})
+
 test('its role let it read all that it asked for, and allows nothing but reading', async () => {
   const requests = await fleet.management.audit.requests(undefined, ACCOUNT)
   expect(requests.filter(({code}) => code === 403).map(({verb, uri}) => `${verb} ${uri}`)).toEqual([])
