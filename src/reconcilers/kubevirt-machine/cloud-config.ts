@@ -142,5 +142,7 @@ export function isWithSshUser(userData: string, text: string, publicKey: string)
   const wanted = configWithSshUser(text, publicKey)?.wanted
   const actual = wanted && parse(userData)
   if (!wanted || !actual || userData.includes(MANGLED_JINJA)) return false
+  // All unquoted variables parse alike, so only the text tells them apart.
+  if (JSON.stringify(wanted).includes(MANGLED_JINJA)) return userData === withSshUser(text, publicKey)
   return sameJson(meaningOf(text, wanted), meaningOf(userData, actual))
 }

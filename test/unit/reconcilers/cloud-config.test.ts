@@ -76,6 +76,13 @@ it('tells layout from meaning', () => {
   expect(isCurrent(relaid.replace('## template: jinja\n', ''))).toBe(false)
 })
 
+it('tells one unquoted Jinja variable from another', () => {
+  const body = (variable: string) => `hostname: {{ ${variable} }}\n`
+  const isCurrent = (variable: string) =>
+    isWithSshUser(inject(body('a')), HEADER + body(variable), PUBLIC_KEY)
+  expect(['a', 'b'].map(isCurrent)).toEqual([true, false])
+})
+
 it('changes nothing but users, and nothing more the second time, in any document', () => {
   const config = fc.dictionary(fc.stringMatching(/^[a-z_]{1,6}$/), fc.jsonValue({maxDepth: 2}), {
     minKeys: 1,
