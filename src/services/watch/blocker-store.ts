@@ -112,6 +112,10 @@ export class BlockerStore extends LiveDiagnosis<Report> {
     return this.unsettled.size > 0
   }
 
+  get isEmpty(): boolean {
+    return !('key' in this.options.subject) && this.health().length === 0
+  }
+
   get entries(): Entry[] {
     return [...this.ledgers.values()].flatMap(({entries}) => [...entries.values()])
   }

@@ -82,6 +82,9 @@ export class FleetWatch extends Follower<BlockerStore> {
     const {store} = this
     if (!this.isStarted || !this.hasMachines || store.isOpen || store.isBehind || store.isUnsettled) return
     store.open()
+    // A mistyped namespace or label would else pass for a fleet that is well.
+    if (store.isEmpty)
+      this.listener.notice('No cluster matches yet. Check -n and -l, or use -A for all namespaces.')
     this.announce()
     this.listener.synced()
   }

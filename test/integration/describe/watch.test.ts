@@ -155,6 +155,7 @@ test('a fault is told to whoever follows its machine, and neither silence nor a 
   const runs = [deployed, ...others]
   for (const run of [text, ...others]) await run.waitFor(/^watching$/m)
   expect([text, ...others].map(({stdout}) => stdout)).toEqual(['', '', '', ''])
+  for (const {stderr} of [text, ...others]) expect(stderr).not.toContain('No cluster matches')
 
   await setHalted(fleet.infra.client, worker, true)
   for (const run of runs) await expect.poll(() => lastTold(run, worker.name)).toMatch(/ED VMStopped/)
@@ -199,6 +200,7 @@ test('a wait becomes blocked with no event, and a stray is followed too', async 
   await fleet.management.apply(ref('v1', 'Namespace', undefined, 'strays'))
   const run = watch('-n', 'strays', '--stuck-after=3s', '-o', 'json')
   await run.waitFor(/^watching$/m)
+  expect(run.stderr).toContain('No cluster matches yet.')
   const stray = {
     ...ref('infrastructure.cluster.x-k8s.io/v1alpha1', 'KubevirtCluster', 'strays', 'loose'),
     spec: {},
