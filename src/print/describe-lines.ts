@@ -7,6 +7,7 @@ import {
   WORST_FIRST,
 } from '../diagnose/description.js'
 import {formatDuration} from '../model/duration.js'
+import {groupBy} from '../model/group-by.js'
 import {keyText} from '../model/object.js'
 import {counted, someOf} from '../model/text.js'
 import {BRIEF_CHARACTERS, type Line, type LineOptions, MARKS, nameOf, treeLines} from './describe-tree.js'
@@ -105,14 +106,7 @@ function blockerLines([blocker, ...alike]: readonly Blocker[], options: LineOpti
 }
 
 function grouped(blockers: readonly Blocker[]): Blocker[][] {
-  const groups = new Map<number, Blocker[]>()
-  for (const blocker of blockers) {
-    const {id} = blocker.cause
-    const group = groups.get(id)
-    if (group) group.push(blocker)
-    else groups.set(id, [blocker])
-  }
-  return [...groups.values()]
+  return [...groupBy(blockers, ({cause}) => cause.id).values()]
 }
 
 function clipped(line: Line, width: number | undefined): Line {

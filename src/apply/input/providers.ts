@@ -1,5 +1,6 @@
 import {basename, dirname} from 'node:path'
 import {textAt} from '../../model/fields.js'
+import {groupBy} from '../../model/group-by.js'
 import {CRD, groupKindOf} from '../../model/group-kind.js'
 import type {AnyObject, KubeObject} from '../../model/object.js'
 import {containersIn} from './images.js'
@@ -84,15 +85,6 @@ export function contractsOf(objects: readonly AnyObject[]): ProviderType[] {
 /** The name of a set of one provider. Bootstrap and control plane providers share names, and must not share a set. */
 export function setNameOf(objects: readonly KubeObject[]): string | undefined {
   return sole(objects.map(providerLabelOf))?.replace(/^infrastructure-/, '')
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => string | undefined): Map<string, T[]> {
-  const groups = new Map<string, T[]>()
-  for (const item of items) {
-    const key = keyOf(item)
-    if (key !== undefined && !groups.get(key)?.push(item)) groups.set(key, [item])
-  }
-  return groups
 }
 
 const objectsOf = (manifests: readonly Manifest[]): AnyObject[] => manifests.map(({object}) => object)

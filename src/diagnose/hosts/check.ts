@@ -1,4 +1,5 @@
 // May these hosts be drained, and what would it cost to lose them?
+
 import {Graph, type Vertex} from '../../fleet/graph.js'
 import * as kinds from '../../fleet/kinds.js'
 import {groupOfMachine} from '../../fleet/relations.js'
@@ -8,6 +9,7 @@ import {isControlPlaneMachine} from '../../model/cluster-api.js'
 import {type InfraRef, MANAGEMENT} from '../../model/cluster-ref.js'
 import {isTrue} from '../../model/conditions.js'
 import {BadInput} from '../../model/failure.js'
+import {groupBy} from '../../model/group-by.js'
 import {hasHostedControlPlane} from '../../model/hosted.js'
 import {runStrategyOf} from '../../model/kubevirt.js'
 import {keyText} from '../../model/object.js'
@@ -44,12 +46,6 @@ const vmsText = (some: readonly Prospect[]): string =>
   )}`
 
 const clusterIdOf = ({owner}: Prospect): string => (owner ? keyText(clusterKeyOf(owner.machine)) : '')
-
-function groupsOf<T>(items: readonly T[], idOf: (item: T) => string): [T, ...T[]][] {
-  const groups = new Map<string, [T, ...T[]]>()
-  for (const item of items) if (!groups.get(idOf(item))?.push(item)) groups.set(idOf(item), [item])
-  return [...groups.values()]
-}
 
 function vmReport(prospect: Prospect): VmReport {
   const {instance, owner, vm, evictionStrategy} = prospect
@@ -107,7 +103,7 @@ class HostCheck {
   }
 
   addTenants(): void {
-    for (const prospects of groupsOf(this.prospects, clusterIdOf)) {
+    for (const prospects of groupBy(this.prospects, clusterIdOf).values()) {
       const [{owner}] = prospects
       this.addVms(prospects)
       if (!owner) continue
@@ -171,10 +167,10 @@ class HostCheck {
     }
     if (unread) return prospects
     const stuck = new Map<Prospect, string>()
-    for (const alike of groupsOf(
+    for (const alike of groupBy(
       shortages,
       ({why, residents: [one]}) => `${one && clusterIdOf(one)} ${why}`,
-    )) {
+    ).values()) {
       const [{of, why, hitsAll}] = alike
       const vms = alike.flatMap(({residents}) => residents)
       const reason = of === 'hosts' ? 'NoHostLeft' : 'NoMemoryLeft'
@@ -196,7 +192,7 @@ class HostCheck {
   /** Of one tenant, or of none. */
   private addVms(prospects: readonly Prospect[]): void {
     for (const scenario of ['drain', 'loss'] as const)
-      for (const alike of groupsOf(prospects, (one) => one[scenario].why)) {
+      for (const alike of groupBy(prospects, (one) => one[scenario].why).values()) {
         const [first] = alike
         const {fate, why: words} = first[scenario]
         if (this.explained.has(first[scenario])) continue
@@ -223,7 +219,7 @@ class HostCheck {
     const awaiting = prospects.filter(({drain}) => drain.isDrainedFirst)
     if (awaiting.length === 0) return
     const obstacleTo = obstaclesIn(cluster, this.graph)
-    for (const alike of groupsOf(awaiting, (one) => obstacleTo(one)?.words ?? '')) {
+    for (const alike of groupBy(awaiting, (one) => obstacleTo(one)?.words ?? '').values()) {
       const {is, words = ''} = obstacleTo(alike[0]) ?? {}
       if (is === 'hangs')
         this.add('drain', finding('DrainWouldHang', alike[0].instance, {vms: vmsText(alike), words}))
