@@ -145,7 +145,7 @@ export class Executor {
     }
     if (answer !== 'go') {
       const {instead = [], ...objection} = answer
-      setAside(({isDisruptive}) => isDisruptive, objection)
+      setAside(({isDisruptive}) => isDisruptive, {...objection, isWithdrawn: instead.length > 0})
       admitted = [...admitted, ...instead]
     }
     const forbidden = await this.firstForbidden(admitted)

@@ -100,6 +100,11 @@ export class Pass {
       return undefined
     }
 
+    // To start over would leave marks behind that hold up others, since the step after them is not tried twice.
+    const withdrawn = [...this.undone.values()].find((outcome) => 'reason' in outcome && outcome.isWithdrawn)
+    for (const action of plan.actions)
+      if (withdrawn && action.disruption) this.undone.set(actionId(action), {...withdrawn, action})
+
     const undone = plan.actions.flatMap((action) => this.undone.get(actionId(action)) ?? [])
     const hasFailed = undone.some(({is}) => is === 'failed')
     const untried = hasFailed ? [] : plan.actions.filter((action) => !this.undone.has(actionId(action)))

@@ -76,6 +76,8 @@ export type Outcome = {readonly action: Action} & (
       readonly recheckMs?: number
       /** A failure that trying again cannot mend. */
       readonly isFinal?: boolean
+      /** The marks of its disruption were taken back. */
+      readonly isWithdrawn?: boolean
     }
 )
 

@@ -4,6 +4,7 @@ import {KubevirtMachines} from '../../../src/model/capk.js'
 import {Machines} from '../../../src/model/cluster-api.js'
 import {Nodes, Pods} from '../../../src/model/core.js'
 import {VirtualMachineInstances, VirtualMachines} from '../../../src/model/kubevirt.js'
+import {isUnderEviction} from '../../../src/reconcilers/kubevirt-machine/eviction-marks.js'
 import {capk, evict, type Fleet, INFRA_NAMESPACE, startFleet} from '../../support/index.js'
 import {brief, readyNode, ref, runningInstance, stageTenant, withoutEvents} from '../../support/staging.js'
 
@@ -170,7 +171,9 @@ describe('control-plane machines', () => {
     const options = {allowDisruption: true, maxDisruptions: isControlPlane ? undefined : 1}
     await Promise.all(machines.map(({name}) => library({...options, objects: [`kubevirtmachine/${name}`]})))
     expect((await going()).length).toBeLessThanOrEqual(1)
-    // All three may have given way.
+    // All three may have given way, and then none has left its marks.
+    const marked = await Promise.all(machines.map(async ({read}) => isUnderEviction((await read())!)))
+    expect(marked.filter(Boolean)).toHaveLength((await going()).length)
     await run(...flags)
     expect(await going()).toHaveLength(1)
     const {items} = await fleet.workload.client.list(Nodes)
