@@ -142,8 +142,8 @@ describe.skipIf(upstreamMissing)("with upstream's own role", () => {
     ['probe --route tunnel --timeout 30s', 3, /no-route.*Cannot list virtualmachineinstances/],
     [
       'describe cluster/red --timeout 30s',
-      0,
-      /✓ VMI\/red-cp.*✓ Node\/red-cp.*Cannot list machinedeployments/s,
+      3,
+      /Cannot get kubeadmcontrolplanes.*✓ Machine\/red-cp.*Cannot list machinedeployments/s,
     ],
     ['top machines --once --timeout 30s', 0, /red-cp\S+ +Running +Running +127\.\S+ +host-\d +Ready/],
     [

@@ -342,6 +342,8 @@ describe.concurrent('replicas', () => {
   ] as const)('whose first list gets %d 429s exit with %d', async ([refusals, code, said], {expect}) => {
     let lists = 0
     const front = createServer(await world.authority.serving(), ({url = ''}, reply) => {
+      if (url.includes('/customresourcedefinitions/kubevirtclusters'))
+        reply.end('{"metadata": {}, "spec": {"versions": []}}')
       if (!url.includes('/kubevirtclusters?') || url.includes('watch=')) return
       if (++lists <= refusals) reply.writeHead(429, {'retry-after': '0'}).end()
       else reply.end('{"items": []}')
