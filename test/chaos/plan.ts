@@ -175,13 +175,14 @@ export function planOf(seed: number): Plan {
   if (killsAtEveryWrite) faults.unshift({kind: 'kill-after-write', on: 'write', at: 1, times: 100, ms: 0})
   else if (isProcess) faults.unshift(fault(dice.pick(['kill-before-write', 'kill-after-write']), WRITE))
   if (restarts) faults.unshift({...fault('restart', WRITE), at: dice.between(2, 5)})
+  // No event tells of an upgraded CRD, or of a right to read that has come back.
+  const needsPoll = upgradesCrds(seed) || faults.some(({kind, on}) => kind === '403' && on === 'read')
   return {
     ...{scenario, mode, isProcess, faults},
     tunnels: dice.oneIn(5) && scenario !== 'upgrade',
     startsFirst: mode === 'watch' && dice.oneIn(2),
     format: dice.pick(['table', 'json', 'yaml']),
-    // An upgraded CRD changes no object, so only the poll brings a settled one to the new shape.
-    polls: mode === 'once' || !dice.oneIn(3) || upgradesCrds(seed),
+    polls: mode === 'once' || !dice.oneIn(3) || needsPoll,
     changes: changesOf(seed, scenario, isProcess),
   }
 }
