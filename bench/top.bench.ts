@@ -44,9 +44,9 @@ async function cpuShare(pid: number, forMs: number): Promise<number> {
   return (used() - before) / (forMs / 1000)
 }
 
-/** Once it has caught up, or has had a minute to. */
+/** Once it has caught up, or has had a minute to. A shorter lull may only be a wait for a long list. */
 async function idleCpu(pid: number): Promise<string> {
-  for (let tries = 30; tries > 0 && (await cpuShare(pid, 2000)) > 0.1; ) tries--
+  for (let tries = 12; tries > 0 && (await cpuShare(pid, 5000)) > 0.1; ) tries--
   return `${(100 * (await cpuShare(pid, IDLE_MS))).toFixed(1)}% of a core`
 }
 
@@ -214,6 +214,7 @@ export default async function (): Promise<void> {
     await keepNodesOfFirstCluster(world)
     const {terminal: probing} = await start(['kubectl', 'capk', 'top', 'clusters', '-A'], {
       probed: (screen) => /c\d{3} +ready/.test(screen),
+      read: (screen) => screen.includes(`${CLUSTERS} clusters`) && !/loading|reading/.test(screen),
     })
     report('top: idle CPU while it probes the clusters', await idleCpu(probing.pid))
     await close()
