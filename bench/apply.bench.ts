@@ -5,14 +5,12 @@ import {setTimeout as sleep} from 'node:timers/promises'
 import {componentsOf} from '../src/apply/input/config-maps.js'
 import {Faults} from '../src/apply/input/faults.js'
 import {Substitution} from '../src/apply/input/substitution.js'
-import {qualifiedName} from '../src/model/resource.js'
 import {
   capk,
   kubectl,
   parseObjects,
   Running,
   startClusters,
-  type TestCluster,
   upstreamMissing,
   upstreamPath,
 } from '../test/support/index.js'
@@ -79,14 +77,6 @@ async function plainRelease(text: string, isConfigMap: boolean): Promise<string>
   return new Substitution(new Map(), faults).fill(source).text
 }
 
-/** kubectl ends before its CRDs can be used. This watches for that moment at next to no cost. */
-async function served({client}: TestCluster, kinds: string[]) {
-  for (; ; await sleep(20)) {
-    const names = (await client.schemas.discovery.refresh()).resources.map(qualifiedName)
-    if (kinds.every((kind) => names.includes(kind))) return
-  }
-}
-
 /** Installs, upgrades and repeats on two new servers, and gives each rival's times. */
 async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
   const options = {crds: ['upstream/cert-manager' as const]}
@@ -95,14 +85,11 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
     const isConfigMap = name === 'OpenShift'
     const plain = join(world.folder, 'plain.yaml')
     await world.theirs.apply({apiVersion: 'v1', kind: 'Namespace', metadata: {name: 'openshift-cluster-api'}})
-    const times: Record<'ours' | 'theirs' | 'established', number[]> = {ours: [], theirs: [], established: []}
+    const times = {ours: [] as number[], theirs: [] as number[]}
     for (const release of [...releases, releases.at(-1)]) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
       writeFileSync(plain, await plainRelease(text, isConfigMap))
-      const kinds = parseObjects(readFileSync(plain, 'utf8'))
-        .filter(({kind}) => kind === 'CustomResourceDefinition')
-        .map(({metadata}) => metadata.name)
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
@@ -113,9 +100,7 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
       }
       for (const rival of isOursFirst ? (['ours', 'theirs'] as const) : (['theirs', 'ours'] as const)) {
         await sleep(SETTLING_MS)
-        const ms = await timed(() => succeeding(rivals[rival]()))
-        times[rival].push(ms)
-        if (rival === 'theirs') times.established.push(ms + (await timed(() => served(world.theirs, kinds))))
+        times[rival].push(await timed(() => succeeding(rivals[rival]())))
       }
     }
     return times
@@ -131,8 +116,6 @@ async function provider(name: string, releases: string[]) {
   for (const [at, step] of ['install', 'upgrade', 'repeat'].entries()) {
     const of = (rival: keyof (typeof lives)[number]) => median(lives.map((life) => life[rival][at]!))
     compare(`${name}: ${step}`, {ours: of('ours'), theirs: of('theirs')})
-    if (step !== 'repeat')
-      compare('  until its CRDs are served', {ours: of('ours'), theirs: of('established')})
   }
 }
 
