@@ -3,6 +3,7 @@ import type {Row} from '../../services/top/rows.js'
 import {ageText, columnsOf, staleText} from '../columns.js'
 import {useCommands, useMovement} from '../hooks/use-keys.js'
 import {clamp, type ListState, prepareFilter, useList} from '../hooks/use-list.js'
+import {TYPING_PAUSE_MS} from '../hooks/use-snapshot.js'
 import {detailLines, placeholderLines, summaryText} from '../notes.js'
 import {bannerLines, paragraph} from '../text.js'
 import type {ViewProps} from './app.js'
@@ -60,7 +61,12 @@ export function TableView(props: TableViewProps): ReactNode {
       onChange({first, index, selectedId})
   })
   const attended = view === 'clusters' || list.column?.isLazy ? snapshot.rows : shown
-  useEffect(() => store.attend(view, attended), [store, view, attended])
+  // Rows that a filter shows for one letter are not worth connecting to their clusters.
+  useEffect(() => {
+    if (!isFiltering) return store.attend(view, attended)
+    const timer = setTimeout(() => store.attend(view, attended), TYPING_PAUSE_MS)
+    return () => clearTimeout(timer)
+  }, [store, view, attended, isFiltering])
 
   const setFilter = (filter: string): void => onChange({filter, index: 0, selectedId: held})
   // Somebody who has not picked a row sorts in order to see the first.
