@@ -228,7 +228,7 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
   }
   const creation = create(infra, VirtualMachines, body, 'the machine has no VM')
   const next = waiting('VMNotReady', 'The VM does not exist yet.', {on: creation})
-  if (!subject.spec?.providerID)
+  if (!hasHadVm(subject))
     return {
       actions: [...preparation, creation],
       next,
@@ -237,6 +237,7 @@ function planProvisioning(facts: MachineFacts, owners: Owners, now: Date): Machi
     }
 
   // A second VM has none of the first one's state. On a first control-plane machine, it founds an empty cluster.
+  // A guest joins before its machine gets a provider ID, and may do so while nobody looks.
   const why = 'its VM is gone, and a new one would bootstrap again from empty disks'
   const remaking = [...userDataActions, creation].map((action) => disruptive({...action, why}))
   const lost = fails(VM_PROVISIONED, 'VMNotFound', `VM ${keyText(facts.vmKey)} is gone.`, 'Error')

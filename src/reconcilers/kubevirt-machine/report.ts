@@ -12,6 +12,7 @@ import {
   VM_PROVISIONED,
 } from './machine-plan.js'
 import type {MachineFacts} from './observe.js'
+import {forgetsVm} from './vm-site.js'
 
 function conditionsAfter(outcome: Outcome): Condition[] {
   if (outcome.is !== 'failed' || outcome.action.verb !== 'create') return []
@@ -48,7 +49,9 @@ export function reportMachine(
   if (!plan.findings || shape.is === 'unknown') return undefined
   const findings = {
     ...plan.findings,
-    conditions: [...plan.findings.conditions, ...outcomes.flatMap(conditionsAfter)],
+    conditions: [...plan.findings.conditions, ...outcomes.flatMap(conditionsAfter)].filter(
+      (condition) => !forgetsVm(subject, condition),
+    ),
   }
   const {failure} = findings
   const status = {

@@ -2,8 +2,9 @@ import {type Action, patch} from '../../model/action.js'
 import {VM_LOCATION_ANNOTATION} from '../../model/annotations.js'
 import {type KubevirtMachine, KubevirtMachines} from '../../model/capk.js'
 import {clusterText, infraRef, MANAGEMENT} from '../../model/cluster-ref.js'
-import {conditionOf} from '../../model/conditions.js'
+import {type ConditionUpdate, conditionOf} from '../../model/conditions.js'
 import {formatLocation, type Location, recordedVmLocation} from '../../model/location.js'
+import {isDeleting} from '../../model/object.js'
 import {failed, type Next} from '../../model/plan.js'
 import {ifPresent} from '../../model/seen.js'
 import {unprovedAbsence} from '../shared/site.js'
@@ -23,6 +24,12 @@ const WITHOUT_VM = new Set([
 export function hasHadVm(machine: KubevirtMachine): boolean {
   const provisioned = conditionOf(machine, VM_PROVISIONED)
   return Boolean(machine.spec?.providerID || (provisioned && !WITHOUT_VM.has(provisioned.reason ?? '')))
+}
+
+/** Until a machine has a provider ID, one condition is all that remembers its VM. */
+export function forgetsVm(machine: KubevirtMachine, {type, reason = ''}: ConditionUpdate): boolean {
+  const isOnlyTrace = !machine.spec?.providerID && !isDeleting(machine) && hasHadVm(machine)
+  return isOnlyTrace && type === VM_PROVISIONED && WITHOUT_VM.has(reason)
 }
 
 /** Whether a VM that is not at the site is nowhere else either. Its user data shows the site, as it lies beside it. */

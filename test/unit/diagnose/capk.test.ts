@@ -226,3 +226,10 @@ test('a healthy fleet is asked for no evidence', () => {
     [...asked].filter((read) => /Event|Pod|Claim|Secret|Migration|infra Node/.test(read as string)),
   ).toEqual([])
 })
+
+test('a VM that `reconcile` has found lost is no ordinary wait, even without a provider ID', () => {
+  const lost = condition('VMProvisioned', 'False', 'VMNotFound', undefined, 1)
+  expect(new TestFleet().withoutVm().set('KubevirtMachine/w0', lost).why().said).toEqual([
+    expect.stringMatching(/^blocked VMNotFound/),
+  ])
+})

@@ -224,6 +224,43 @@ describe('the VM', () => {
   })
 })
 
+describe('a VM that is lost before its machine has a provider ID', () => {
+  const lose = (world: World) => world.change(VirtualMachines, null).change(VirtualMachineInstances, null)
+  const creation = async (world: World) =>
+    (await world.plan(kubevirtMachine)).actions.find(({resource}) => resource === VirtualMachines)
+  const starting = async () => {
+    const world = newMachine()
+    await world.settle(kubevirtMachine)
+    return world
+  }
+
+  it.each([
+    ['was last seen starting, and may have booted since', starting],
+    [
+      'ran, and could not be asked over SSH',
+      async () => ready(Object.assign(newMachine(), {bootstrap: {is: 'unverifiable', message: 'No.'}})),
+    ],
+  ])('is made again only with consent, if it %s', async (_, stage) => {
+    const world = lose(await stage())
+    expect(world.find(KubevirtMachines).spec.providerID).toBeUndefined()
+    expect(await creation(world)).toMatchObject({verb: 'create', isDisruptive: true})
+  })
+
+  it('is not forgotten while the machine waits for something else', async () => {
+    const world = lose(await starting())
+    await world.change(Machines, {spec: {bootstrap: {dataSecretName: null}}}).settle(kubevirtMachine)
+    world.change(Machines, {spec: {bootstrap: {dataSecretName: 'boot'}}})
+    expect(await creation(world)).toMatchObject({isDisruptive: true})
+  })
+
+  it('is told from a first VM that the server refused', async () => {
+    const world = newMachine().change(KubevirtMachines, {
+      status: {conditions: [False('VMProvisioned', {reason: 'VMCreateFailed'})]},
+    })
+    expect((await creation(world)).isDisruptive).toBeUndefined()
+  })
+})
+
 describe('addresses', () => {
   const ips = (world: World) => statusOf(world).addresses.map(({type, address}) => `${type} ${address}`)
 

@@ -96,15 +96,15 @@ export const provisioning = analyzer(kinds.KubevirtMachines, (provider, graph) =
   const volume = rivalCloudInitVolume(provider.value)
   const since = unreadySince(provider.value, PROVISIONED)
   const hasJoined = ifFound(graph.one(RELATIONS.owningMachine, provider))?.value.status?.nodeRef
+  const recorded = amiss(provider.value, PROVISIONED)
+  const hasHadVm = Boolean(spec?.providerID) || recorded?.reason === 'VMNotFound'
   const owner = vm?.is === 'present' && otherOwnerOf(vm.value, provider.value, clusterNameOf(provider.value))
   return [
     volume !== undefined && !hasJoined && finding('CloudInitConflict', provider, {volume, since}),
     vm && !!owner && finding('VMNotOurs', vm, {owner, since}),
     !!status?.failureMessage && finding('VMTerminal', provider, {words: status.failureMessage, since}),
-    vm?.is === 'absent' &&
-      !!spec?.providerID &&
-      finding('VMNotFound', vm, {since: amiss(provider.value, PROVISIONED)?.lastTransitionTime}),
-    vm && vm.is !== 'present' && !spec?.providerID && beforeVm(provider, vm, graph),
+    vm?.is === 'absent' && hasHadVm && finding('VMNotFound', vm, {since: recorded?.lastTransitionTime}),
+    vm && vm.is !== 'present' && !hasHadVm && beforeVm(provider, vm, graph),
     vm?.is === 'unknown' && asRecorded(provider),
   ]
 })
