@@ -165,23 +165,21 @@ describe('check host/', () => {
     expect(snapshot).toMatchObject({code: 3, stdout: expect.stringContaining('green-1')})
   })
 
-  it('gives an all-clear only from files that show all namespaces', async () => {
+  it("gives no all-clear from kubectl's output, which does not record a selector", async () => {
     const dump = async (role: string, line: string) => {
-      const path = join(world.folder, `${line.replace(/\W/g, '')}.yaml`)
+      const path = join(world.folder, `selected-${role}.yaml`)
       const {stdout} = await kubectl(`get ${line} -o yaml`.split(' '), {kubeconfig: world[role].product})
       writeFileSync(path, stdout)
       return `--from ${role}=${path}`
     }
-    const [management, ...infras] = await Promise.all([
+    const files = await Promise.all([
       dump('management', 'clusters,machines,kubevirtclusters,kubevirtmachines -n green'),
-      dump('infra', 'nodes,vm,vmi -A'),
-      dump('infra', 'nodes,vm,vmi -n green'),
+      dump('infra', 'nodes,vm,vmi -A -l app!=db'),
     ])
-    const [whole, part] = await Promise.all(
-      infras.map((infra) => run(`check host/h2 ${management} ${infra}`)),
-    )
-    expect(whole.code, whole.stderr).toBe(0)
-    expect(part).toMatchObject({code: 3, stderr: expect.stringContaining('taken from all namespaces')})
+    expect(await run(`check host/h2 ${files.join(' ')}`)).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining('a selector left some'),
+    })
   })
 
   it('tells by the Lease whether the provider would evict on external infra', async () => {

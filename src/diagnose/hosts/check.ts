@@ -76,15 +76,24 @@ class HostCheck {
   /** What keeps the answer on a drain from being certain. */
   readonly doubts: string[] = []
   readonly notices: string[] = []
-  readonly prospects: Prospect[] = []
+  private readonly prospects: Prospect[] = []
   /** Outcomes that a finding on a host, or on the room that is left, has told of already. */
   private readonly explained = new Set<Outcome>()
+  /** Why the provider would not evict a VM. Its stakes are still judged, for when that is mended. */
+  private readonly unevicted = new Map<Prospect, string>()
 
   constructor(
     private readonly graph: Graph,
     private readonly fleet: Survey,
     private readonly commands: Commands,
   ) {}
+
+  get vms(): VmReport[] {
+    return this.prospects.map((one) => {
+      const why = this.unevicted.get(one)
+      return vmReport(why ? {...one, drain: {fate: 'blocks', why: why.replace(/\.$/, '')}} : one)
+    })
+  }
 
   /** These are all of one infra cluster. */
   addHosts(infra: Infra, hosts: readonly Host[]): void {
@@ -221,8 +230,10 @@ class HostCheck {
     const obstacleTo = obstaclesIn(cluster, this.graph)
     for (const alike of groupBy(awaiting, (one) => obstacleTo(one)?.words ?? '').values()) {
       const {is, words = ''} = obstacleTo(alike[0]) ?? {}
-      if (is === 'hangs')
+      if (is === 'hangs') {
         this.add('drain', finding('DrainWouldHang', alike[0].instance, {vms: vmsText(alike), words}))
+        for (const one of alike) this.unevicted.set(one, words)
+      }
       if (is === 'unknown')
         this.doubts.push(
           `It is not known whether the provider would evict the VMs that have eviction strategy External. ${words}`,
@@ -272,7 +283,7 @@ export function checkHosts(source: FleetSource, question: HostQuestion): HostRep
       const [{secret}] = host.infra.refs
       return {name: host.name, state: stateOf(host), infra: secret && keyText(secret)}
     }),
-    vms: check.prospects.map(vmReport).sort((a, b) => (placeInList(a) < placeInList(b) ? -1 : 1)),
+    vms: check.vms.sort((a, b) => (placeInList(a) < placeInList(b) ? -1 : 1)),
     suddenLoss: inRank(check.findings.loss),
   }
 }

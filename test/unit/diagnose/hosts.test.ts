@@ -407,6 +407,13 @@ it('judges hosts together that are each safe alone', () => {
   ).toEqual(matching(/^NoHostLeft: .*anti-affinity takes 2 hosts, and 1 would do/))
 })
 
+it('says of each VM on which the drain would hang that it blocks, and of no other', () => {
+  const {vm, said} = new Hosts().set(vmi('w2'), condition('Ready', 'False')).check()
+  expect(said).toEqual(matching(/^DrainWouldHang: .*VM a\/w2/))
+  expect(vm('w2').drain).toEqual({fate: 'blocks', why: expect.stringContaining('not Ready'), lostDisks: []})
+  expect(vm('cp').drain.fate).toBe('restarts')
+})
+
 it('tells what a loss would cost apart from a drain that is safe', () => {
   const {exit, ifLost} = new Hosts()
     .on('w0', 'host-1')
@@ -451,18 +458,18 @@ describe('what cannot be read', () => {
     expect(stage(new Hosts()).migrating('cp', 'w2').check().exit).toBe(0)
   })
 
-  it('includes the namespaces that a dump may have left out', () => {
-    const {management, workload} = new Hosts().migrating('cp', 'w2')
-    const list = (items) => ({apiVersion: 'v1', kind: 'List', items})
-    const inA = management.filter(({metadata}) => metadata.namespace !== 'capk-system')
-    const elsewhere = object('kubevirt.io/v1', 'KubeVirt', 'kubevirt', {metadata: {namespace: 'kubevirt'}})
-    const check = (...documents): any =>
-      checkHosts(sourceOf({management: documents, workload}, {now: NOW}), {names: ['host-1']})
-    expect(exitOfCheck(check(list([...inA, elsewhere])))).toBe(0)
-    for (const report of [check(list(inA)), check(list(inA), list([elsewhere])), check(...inA, elsewhere)]) {
-      expect(exitOfCheck(report)).toBe(3)
-      expect(report.notices[0]).toMatch(/^There may be other VMs on host-1.*from all namespaces/)
-    }
+  it("includes the VMs that a dump's namespace or selector may have left out", () => {
+    const {management, workload} = new Hosts()
+      .migrating('cp', 'w2')
+      .stranger({evictionStrategy: 'LiveMigrate'})
+    const check = (items): any =>
+      checkHosts(sourceOf({management: [{apiVersion: 'v1', kind: 'List', items}], workload}, {now: NOW}), {
+        names: ['host-1'],
+      })
+    expect(exitOfCheck(check(management))).toBe(1)
+    const selected = check(management.filter(({metadata}) => metadata.name !== 'db'))
+    expect(exitOfCheck(selected)).toBe(3)
+    expect(selected.notices[0]).toMatch(/^There may be other VMs on host-1.*selector/)
   })
 
   it('hides no finding that the VMIs alone show', () => {

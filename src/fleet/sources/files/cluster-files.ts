@@ -55,8 +55,8 @@ export interface Holding {
   readonly table: Table
   /** Whether the files hold all that there were in a namespace or, without one, in the cluster. */
   isComplete(namespace: string | undefined): boolean
-  /** Whether they show that no namespace was left out. `isComplete` speaks only of those that the dump covers. */
-  isClusterWide(): boolean
+  /** Whether they show that none was left out. A list does not record its namespace or its selector. */
+  readonly isClusterWide: boolean
   /** Whether some were lost to a fault. */
   isDamaged(namespace: string | undefined): boolean
 }
@@ -103,14 +103,7 @@ export class ClusterFiles {
     return {
       table,
       isDamaged,
-      isClusterWide: () => {
-        // Files of two clusters can lie side by side, so one cannot vouch for another.
-        const holders = this.files.filter(({objects}) => objects.some(({kind}) => kind === resource.kind))
-        return (
-          asked.has(ANY) ||
-          (holders.length > 0 && holders.every((file) => file.clusterWide?.has(resource.kind)))
-        )
-      },
+      isClusterWide: asked.has(ANY),
       isComplete: (namespace) => {
         if (isDamaged(namespace)) return false
         if (asked.has(ANY) || asked.has(namespace) || held.has(namespace)) return true

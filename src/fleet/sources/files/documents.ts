@@ -13,8 +13,6 @@ export interface Contents {
   readonly objects: Dumped[]
   /** The kinds of lists such as `PodList`, which a server gives when it is asked for a kind. */
   readonly listed: string[]
-  /** The kinds in a list that spans namespaces. kubectl and a server give one namespace, or all. */
-  readonly clusterWide: Set<string>
   /** Why some of the file is lost. */
   fault?: string
   /** The kinds that the lost part names. */
@@ -51,16 +49,12 @@ function collect(value: unknown, implied: Subject['type'], contents: Contents): 
     const isPage = isRecord(value.metadata) && Boolean(value.metadata.continue)
     if (isPage) lose(contents, 'it holds only the first page of a list', [itemKind])
     else if (itemKind) contents.listed.push(itemKind)
-    const start = contents.objects.length
     // kubectl prints a List's kind after its items.
     if (!kind && apiVersion && Array.isArray(items)) {
       const kinds = items.map((item) => (isRecord(item) ? String(item.kind) : ''))
       lose(contents, 'its list ends too early', kinds)
       collect(items.slice(0, -1), type, contents)
     } else collect(items, type, contents)
-    const held = contents.objects.slice(start)
-    if (new Set(held.flatMap(({metadata}) => metadata.namespace || [])).size > 1)
-      for (const object of held) contents.clusterWide.add(object.kind)
     return
   }
   const object = implied && !(kind && apiVersion) ? {...value, ...implied} : value
@@ -92,7 +86,7 @@ function valuesOf(document: string): unknown[] {
 }
 
 export function contentsOf(values: readonly unknown[], implied?: Subject['type']): Contents {
-  const contents: Contents = {objects: [], listed: [], clusterWide: new Set(), lost: new Set()}
+  const contents: Contents = {objects: [], listed: [], lost: new Set()}
   collect(values, implied, contents)
   return contents
 }

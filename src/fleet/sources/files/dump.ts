@@ -26,8 +26,6 @@ export interface DumpFile {
   readonly objects: readonly Dumped[]
   /** What the file shows to have been asked for, so that what it lacks did not exist. */
   readonly asked: Scope[]
-  /** The kinds that it shows to have been asked for in all namespaces. */
-  readonly clusterWide?: ReadonlySet<string>
   /** What it should have held, and does not. */
   readonly lost: readonly Scope[]
   readonly fault?: string
@@ -58,7 +56,7 @@ function lightened(object: Dumped): Dumped {
   return {apiVersion, kind, metadata: {name: metadata.name}, spec: {...object.spec, versions: []}}
 }
 
-export function fileOf(path: string, {objects, listed, clusterWide, fault, lost}: Contents): DumpFile {
+export function fileOf(path: string, {objects, listed, fault, lost}: Contents): DumpFile {
   const subject = subjectOf(path)
   const {namespace} = subject ?? {}
   const named = subject?.kind ? [subject.kind] : []
@@ -75,7 +73,6 @@ export function fileOf(path: string, {objects, listed, clusterWide, fault, lost}
           ...asked.map((kind) => ({kind, namespace})),
           ...Array.from(places.values(), ({kind, metadata}) => ({kind, namespace: metadata.namespace})),
         ],
-    clusterWide,
     lost: fault ? (subject ? named : [...lost]).map((kind) => ({kind, namespace: namespace ?? ANY})) : [],
     fault,
     newest: objects.reduce((newest, object) => Math.max(newest, newestTimeOf(object)), 0),

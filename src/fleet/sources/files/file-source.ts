@@ -107,10 +107,10 @@ export class FileSource implements FleetSource {
     )
     if (this.isComplete(cluster, resource, holding, namespace, outcome)) {
       const mayBePart = query.isClusterWide && resource.namespaced && outcome !== 'complete'
-      if (!mayBePart || holding.isClusterWide()) return present(objects)
+      if (!mayBePart || holding.isClusterWide) return present(objects)
       return unknown(
         'not-dumped',
-        `The files do not show that ${pluralOf(resource.kind)} were taken from all namespaces. Only a list that spans several does, as from \`kubectl get nodes,vm,vmi,pvc,pv,kubevirt -A -o yaml\`.`,
+        `Files do not show whether a namespace or a selector left some ${pluralOf(resource.kind)} out. Only the live cluster does.`,
       )
     }
     if (typeof outcome === 'object') return outcome
