@@ -19,7 +19,6 @@ import {type Place, placeOf, type Severity, WORST_FIRST} from '../../diagnose/de
 import {type Found, type Gap, type Graph, ifFound} from '../../fleet/graph.js'
 import * as kinds from '../../fleet/kinds.js'
 import type {LiveSource} from '../../fleet/sources/live/live-source.js'
-import type {WatchLog} from '../../fleet/sources/live/watch-log.js'
 import type {Machine} from '../../model/cluster-api.js'
 import {type ClusterRole, MANAGEMENT} from '../../model/cluster-ref.js'
 import {keyText, type ObjectKey} from '../../model/object.js'
@@ -313,11 +312,16 @@ export class BlockerStore extends LiveDiagnosis<Report> {
   private sightOf({logs = [], view}: Unit<Report>, cluster: Unit<Report>): Sight {
     const since = Math.min(view?.pendingSince ?? Infinity, cluster.view?.pendingSince ?? Infinity)
     const waited = performance.now() - since > this.options.patienceMs ? 'late' : 'pending'
-    const isStale = logs.some(({outage, hasSynced}: WatchLog) => outage && hasSynced)
+    const stale = new Set(
+      logs.flatMap(({outage, hasSynced, cluster}) => (outage && hasSynced ? cluster.role : [])),
+    )
+    // Where the VMs run on the management cluster, its watches are the infra cluster's too.
+    if (stale.has('management') && logs.every(({cluster}) => cluster.role !== 'infra')) stale.add('infra')
     return {
+      stale,
       read: new Set(logs.map(({cluster, source}) => kindId(cluster.role, source.resource))),
       failed: new Set(view?.gaps.map(({role, resource}) => kindId(role, resource))),
-      state: since < Infinity ? waited : isStale ? 'stale' : 'fresh',
+      state: since < Infinity ? waited : stale.size > 0 ? 'stale' : 'fresh',
     }
   }
 }

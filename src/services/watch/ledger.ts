@@ -1,5 +1,7 @@
 // What has been said of each subject, and what is news beside that.
+import {CATALOGUE, type Reason} from '../../diagnose/catalogue.js'
 import type {Blocker, Cause, Place, Severity} from '../../diagnose/description.js'
+import type {ClusterRole} from '../../model/cluster-ref.js'
 
 /** A cause's number and count hold only within one report. */
 export interface OpenBlocker extends Omit<Blocker, 'cause'> {
@@ -18,6 +20,8 @@ export interface BlockerEvent extends OpenBlocker {
 export interface Sight {
   readonly read: ReadonlySet<string>
   readonly failed: ReadonlySet<string>
+  /** The clusters that it rests on, and that may have changed unseen. */
+  readonly stale: ReadonlySet<ClusterRole>
   /** A read that is `late` has been pending for longer than is worth waiting. */
   readonly state: 'fresh' | 'stale' | 'pending' | 'late'
 }
@@ -67,6 +71,12 @@ function isInDoubt({blocker, read}: Entry, next: OpenBlocker | undefined, sight:
   return sight.state === 'stale' && (!next || next.severity === 'unknown')
 }
 
+/** Whether a wait may seem to have run out only because its end could not be seen. */
+function hasAgedUnseen(before: Entry | undefined, next: OpenBlocker | undefined, {stale}: Sight): boolean {
+  if (next?.severity !== 'blocked' || before?.blocker.severity === 'blocked') return false
+  return stale.has(next.at.cluster) && CATALOGUE[next.reason as Reason].limit !== 0
+}
+
 function kindsBehind({evidence}: OpenBlocker, {read, failed}: Sight): Set<string> {
   const kinds = new Set([...read].filter((kind) => !failed.has(kind)))
   return evidence.some(({source}) => source === 'console') ? kinds.add(CONSOLE) : kinds
@@ -92,7 +102,12 @@ export class Ledger {
       ...[...this.entries].map(([id, {blocker}]) => [id, blocker] as const),
     ])) {
       const [before, blocker, sight] = [this.entries.get(id), found.get(id), sightOf(subject)]
-      if (sight && (sight.state === 'pending' || (before && isInDoubt(before, blocker, sight)))) {
+      if (
+        sight &&
+        (sight.state === 'pending' ||
+          hasAgedUnseen(before, blocker, sight) ||
+          (before && isInDoubt(before, blocker, sight)))
+      ) {
         this.isWithholding = true
       } else if (blocker) {
         const seenAt = before?.blocker.reason === blocker.reason ? before.seenAt : time

@@ -6,8 +6,9 @@ const blocker = (reason, severity, more = {}): any => ({
   ...{subject, at: subject, reason, severity, message: 'It is stuck.', evidence: []},
   ...more,
 })
-const sight = (state = 'fresh', failed: string[] = []): any => ({
+const sight = (state = 'fresh', failed: string[] = [], stale = ['management']): any => ({
   state,
+  stale: new Set(state === 'stale' ? stale : []),
   read: new Set(['VirtualMachine']),
   failed: new Set(failed),
 })
@@ -78,4 +79,14 @@ test('an API server is not up because the route to it is lost', () => {
 
 test('a subject that is gone is cleared', () => {
   expect(after(STOPPED, [undefined, undefined])).toEqual(['CLEARED VMStopped'])
+})
+
+test('a wait does not run out while the cluster that it lies on is stale', () => {
+  const at = {cluster: 'infra', kind: 'VirtualMachine', namespace: 'vms', name: 'w0'}
+  const [waiting, overdue] = ['waiting', 'blocked'].map((severity) => blocker('VMNotReady', severity, {at}))
+  const stale = (role) => sight('stale', [], [role])
+  expect(after(waiting, [overdue, stale('infra')], [overdue, sight()])).toEqual(['', 'CHANGED VMNotReady'])
+  expect(after(waiting, [overdue, stale('workload')])).toEqual(['CHANGED VMNotReady'])
+  const rejected = blocker('BadInfraCredentials', 'blocked', {at})
+  expect(after(waiting, [rejected, stale('infra')])).toEqual(['CHANGED BadInfraCredentials'])
 })
