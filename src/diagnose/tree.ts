@@ -110,7 +110,7 @@ export class TreeDrawing {
     const drawn = members.map((member) => this.subject(member))
     const nodes =
       members.length === 0 && !isContext && isA(vertex, kinds.MachinePools)
-        ? nodesOfPool(vertex, this.graph)?.own
+        ? nodesOfPool(vertex, this.graph)
         : []
     const children = [
       ...drawn,

@@ -9,6 +9,7 @@ import {type Member, quorumWithout} from '../../model/quorum.js'
 import {absent, ifPresent, type Unknown} from '../../model/seen.js'
 import {counted} from '../../model/text.js'
 import {hasJoined, isUpButForNode, type Peer} from '../../reconcilers/kubevirt-machine/control-plane.js'
+import {nodeOf} from '../analyzers/nodes/matching.js'
 import type {Assessment} from '../assessment.js'
 
 const MOST_NOTICES = 5
@@ -37,8 +38,9 @@ export function providerOf(machine: Found<Machine>, graph: Graph): Vertex<Kubevi
 export function inFull(placed: PlacedMachine, graph: Graph): PlacedMachine {
   const {machine, provider} = placed
   const vm = graph.one(RELATIONS.vm, ifFound(provider))
-  const node = RELATIONS.node.when?.(machine.value) ? graph.one(RELATIONS.node, machine) : undefined
-  return {...placed, vm, node, instance: placed.instance ?? graph.one(RELATIONS.instance, ifFound(vm))}
+  const instance = placed.instance ?? graph.one(RELATIONS.instance, ifFound(vm))
+  const mayHaveNode = instance?.is === 'present' || RELATIONS.node.when?.(machine.value)
+  return {...placed, vm, instance, node: mayHaveNode ? nodeOf(machine, graph) : undefined}
 }
 
 export function controlPlaneOf(cluster: Found<kinds.Cluster> | undefined, graph: Graph): PlacedMachine[] {
@@ -80,6 +82,13 @@ export function membersAmong(machines: readonly PlacedMachine[]): PlacedMember[]
   return machines
     .filter((one) => isControlPlaneMachine(one.machine.value) && hasJoined(peerOf(one)))
     .map(standingOf)
+}
+
+/** Why it is not known whether one more of these has joined. */
+export function unseenJoin(machines: readonly PlacedMachine[]): Unknown | undefined {
+  return machines
+    .flatMap((one) => (one.node?.is === 'unknown' && !hasJoined(peerOf(one)) ? one.node : []))
+    .at(0)
 }
 
 /** Unless kubeadm is told of an etcd elsewhere, each control-plane machine is taken to run a member. */

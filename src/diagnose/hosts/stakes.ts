@@ -17,6 +17,7 @@ import {
   type PlacedMachine,
   type PlacedMember,
   standingOf,
+  unseenJoin,
 } from './members.js'
 
 export interface Tenant {
@@ -102,9 +103,10 @@ function controlPlaneStakes(
 ): Stakes {
   const machines = tenant.machines.filter(({machine}) => isControlPlaneMachine(machine.value))
   if (!machines.some(({machine}) => namesOf(all).includes(machine.key.name))) return {findings: []}
-  const members = membersAmong(machines.map((one) => inFull(one, graph)))
+  const known = machines.map((one) => inFull(one, graph))
+  const members = membersAmong(known)
   const isMember = ({name}: Casualty): boolean => namesOf(members).includes(name)
-  if (!all.some(isMember)) return {findings: []}
+  if (!all.some(isMember)) return {findings: [], doubt: unseenJoin(known)}
   const down = [...all, ...alreadyLeaving(tenant)].filter(isMember)
   const isExternal = hasExternalEtcd(ifFound(tenant.cluster), graph)
   const judge = (among: readonly PlacedMember[]): Finding | undefined => {
@@ -117,7 +119,7 @@ function controlPlaneStakes(
   const found = judge(members)
   if (found) return {findings: [found]}
   const atWorst = judge(members.map((one) => (one.doubt ? {...one, isHealthy: false} : one)))
-  return {findings: [], doubt: atWorst && members.find(({doubt}) => doubt)?.doubt}
+  return {findings: [], doubt: (atWorst && members.find(({doubt}) => doubt)?.doubt) ?? unseenJoin(known)}
 }
 
 function poolFindings(tenant: Tenant, casualties: readonly Casualty[]): Finding[] {

@@ -142,3 +142,17 @@ test('says that a console could not be read', () => {
     ['Part of the answer is missing. Cannot get pods/log.'],
   ])
 })
+
+test('a Node that is Ready before its machine has a provider ID outweighs errors on the console', () => {
+  const joined = () =>
+    new TestFleet()
+      .patch('Machine/w0', {spec: {providerID: null}, status: {nodeRef: null}})
+      .patch('KubevirtMachine/w0', {spec: {providerID: null}, status: {ready: false}})
+      .lease('capk-system', 'controller-leader-election-capk', 30)
+  expect(why(joined(), [SCRIPT_ERROR]).reasons).toEqual(['ControllerDown'])
+  expect(why(joined().remove('Node/w0'), [SCRIPT_ERROR]).reasons).toEqual(['CloudInitFailed'])
+  // A control-plane machine's kubelet registers before its etcd member is added.
+  expect(why(joined(), [PREFLIGHT, JOIN_ERROR]).reasons).toEqual(['KubeadmJoinFailed'])
+  const unfinished = joined().set('KubevirtMachine/w0', condition('BootstrapExecSucceeded', 'False'))
+  expect(why(unfinished, [SCRIPT_ERROR]).reasons).toEqual(['CloudInitFailed'])
+})

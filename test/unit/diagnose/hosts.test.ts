@@ -414,6 +414,16 @@ it('says of each VM on which the drain would hang that it blocks, and of no othe
   expect(vm('cp').drain.fate).toBe('restarts')
 })
 
+it('counts a member of etcd whose Node has joined before its machine has a provider ID', () => {
+  const fleet = new Hosts()
+    .on('w0', 'host-1')
+    .patch('Machine/w0', {spec: {providerID: null}, status: {nodeRef: null}})
+    .patch('KubevirtMachine/w0', {spec: {providerID: null}})
+  expect(fleet.check().said).toEqual(matching(/^OneVMAtATime.*2 of its 3 members/))
+  fleet.migrating('cp')
+  expect(fleet.check(['host-1'], (_kind, _namespace, role) => role === 'workload').exit).toBe(3)
+})
+
 it('tells what a loss would cost apart from a drain that is safe', () => {
   const {exit, ifLost} = new Hosts()
     .on('w0', 'host-1')

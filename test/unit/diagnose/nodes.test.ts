@@ -157,3 +157,20 @@ test('masquerade gives every Node one address, which is one cause', () => {
   )
   expect(blockers[0].cause.victims).toBe(3)
 })
+
+test('machines that have not joined do not each look at every Node', () => {
+  const nodesSeen = (workers) => {
+    const fleet = new TestFleet(workers)
+    for (let at = 0; at < workers; at += 2) fleet.unjoined(`w${at}`)
+    const source: any = fleet.source()
+    let count = 0
+    const list = (cluster, resource, query) => {
+      const listed = source.list(cluster, resource, query)
+      if (resource.kind === 'Node') count += listed.value.length
+      return listed
+    }
+    expect(fleet.why({}, {list}).blockers).toHaveLength(workers / 2)
+    return count
+  }
+  expect(nodesSeen(40)).toBeLessThanOrEqual(2 * nodesSeen(20))
+})

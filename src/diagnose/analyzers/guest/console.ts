@@ -3,13 +3,14 @@ import * as kinds from '../../../fleet/kinds.js'
 import {CONTAINERS, hasContainer, launcherOf, logOf, vmOf} from '../../../fleet/logs.js'
 import {isUp, RELATIONS} from '../../../fleet/relations.js'
 import type {Machine} from '../../../model/cluster-api.js'
-import {conditionOf} from '../../../model/conditions.js'
+import {conditionOf, isTrue} from '../../../model/conditions.js'
 import type {LogLine} from '../../../model/log-lines.js'
 import {isDeleting} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
 import {epochOf, type Time} from '../../../model/time.js'
 import {analyzer, finding} from '../../analyzer.js'
 import {hostTrouble} from '../kubevirt/host.js'
+import {nodeOf} from '../nodes/matching.js'
 import {overlap} from '../nodes/networks.js'
 import {failuresIn, type GuestFailure} from './failures.js'
 
@@ -34,6 +35,13 @@ function silenceOf(machine: Found<Machine>, graph: Graph): {hasJoined: boolean; 
   return isSilent ? {hasJoined: true, since: ready.lastTransitionTime} : undefined
 }
 
+/** Its Node is Ready, although the machine does not refer to it yet, and the provider has found no fault. */
+function hasJoinedUnnoticed(machine: Found<Machine>, graph: Graph): boolean {
+  const provider = ifFound(graph.one(RELATIONS.infrastructure, machine))
+  if (conditionOf(provider?.value, 'BootstrapExecSucceeded')?.status === 'False') return false
+  return isTrue(ifFound(nodeOf(machine, graph))?.value, 'Ready')
+}
+
 const quoted = ({text}: LogLine): string => text.replace(PREFIX, '').slice(0, LONGEST_QUOTE)
 
 /** Reads the console of a VM that runs and whose Node is not heard from. */
@@ -56,6 +64,8 @@ export const guestConsole = analyzer(kinds.Machines, (machine, graph) => {
         Boolean(isFatal) &&
         (time ? time > epochOf(silence.since) - LONGEST_DECLINE_MS : !/^Guest/.test(reason))
       )
+    // kubeadm can still fail after its kubelet has registered.
+    if (!reason.startsWith('Kubeadm') && hasJoinedUnnoticed(machine, graph)) return false
     // Ranges that overlap are why a join fails.
     return Boolean(isFatal) || !overlap(machine, instance, graph, upSince)
   }

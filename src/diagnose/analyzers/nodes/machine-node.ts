@@ -68,13 +68,12 @@ function unjoined(
   graph: Graph,
 ): Finding {
   const {spec, status} = machine.value
-  const nodes = graph.list(node.cluster, kinds.Nodes) ?? []
   const address = hosting && primaryAddress(hosting.instance.value)
   const since =
     conditionOf(hosting?.instance.value, 'Ready')?.lastTransitionTime ?? unreadySince(machine.value)
   return (
-    nearMatch([spec.providerID ?? ''], nodes) ??
-    misnamed(node.key.name, address, nodes) ??
+    nearMatch(spec.providerID ? [spec.providerID] : [], node.cluster, graph) ??
+    misnamed(node, address, graph) ??
     (status?.nodeRef
       ? finding('NodeNotFound', node, {since: amiss(machine.value, 'NodeHealthy')?.lastTransitionTime})
       : finding('WaitingForNode', node, {since}))

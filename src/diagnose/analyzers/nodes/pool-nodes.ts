@@ -1,25 +1,23 @@
 import {type Found, type Graph, ifFound} from '../../../fleet/graph.js'
 import * as kinds from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
-import {workloadRef} from '../../../model/cluster-ref.js'
+import {type WorkloadRef, workloadRef} from '../../../model/cluster-ref.js'
 import {analyzer, finding, unreadySince} from '../../analyzer.js'
 import {nodeTrouble} from './health.js'
 import {nearMatch} from './matching.js'
 
-/** A pool's Nodes, and its cluster's others. Nothing, where they cannot be read. */
-export function nodesOfPool(
-  {value}: Found<kinds.MachineGroup>,
-  graph: Graph,
-): {readonly own: Found<kinds.Node>[]; readonly others: Found<kinds.Node>[]} | undefined {
-  const ids = new Set(value.spec?.providerIDList)
-  const nodes =
-    ids.size === 0 ? [] : graph.list(workloadRef(value, value.spec?.clusterName ?? ''), kinds.Nodes)
-  const isOwn = ({value: {spec}}: Found<kinds.Node>): boolean => ids.has(spec?.providerID ?? '')
-  return nodes && {own: nodes.filter(isOwn), others: nodes.filter((node) => !isOwn(node))}
+const workloadOf = ({value}: Found<kinds.MachineGroup>): WorkloadRef =>
+  workloadRef(value, value.spec?.clusterName ?? '')
+
+/** Nothing, where they cannot be read. */
+export function nodesOfPool(pool: Found<kinds.MachineGroup>, graph: Graph): Found<kinds.Node>[] | undefined {
+  const ids = new Set(pool.value.spec?.providerIDList)
+  const nodes = ids.size === 0 ? [] : graph.list(workloadOf(pool), kinds.Nodes)
+  return nodes?.filter(({value: {spec}}) => ids.has(spec?.providerID ?? ''))
 }
 
 export const poolNodes = analyzer(kinds.MachinePools, (pool, graph) => {
-  const {own, others = []} = nodesOfPool(pool, graph) ?? {}
+  const own = nodesOfPool(pool, graph)
   if (!own) return undefined
   const {providerIDList = [], replicas = 1} = pool.value.spec ?? {}
   const matched = new Set(own.map(({value}) => value.spec?.providerID))
@@ -31,7 +29,9 @@ export const poolNodes = analyzer(kinds.MachinePools, (pool, graph) => {
   return [
     nearMatch(
       providerIDList.filter((id) => !matched.has(id)),
-      others,
+      workloadOf(pool),
+      graph,
+      matched,
     ),
     ...own.filter(({key}) => !judged.has(key.name)).map(nodeTrouble),
     own.length < wanted && finding('WaitingForNodes', pool, {count: `${own.length} of ${wanted}`, since}),
