@@ -1,10 +1,12 @@
 import {type Graph, ifFound, isA, type Vertex} from '../fleet/graph.js'
 import * as kinds from '../fleet/kinds.js'
 import type {ObjectRef} from '../model/action.js'
-import {isControlPlaneMachine, PAUSED_ANNOTATION} from '../model/cluster-api.js'
+import type {KubevirtCluster} from '../model/capk.js'
+import {clusterNameOf, isControlPlaneMachine, PAUSED_ANNOTATION} from '../model/cluster-api.js'
 import {type ClusterRef, clusterText, kubeconfigSecretOf, MANAGEMENT} from '../model/cluster-ref.js'
 import {placeOfService} from '../model/infra-place.js'
 import {runStrategyOf} from '../model/kubevirt.js'
+import {isDeleting} from '../model/object.js'
 import {qualifiedName} from '../model/resource.js'
 import type {Named} from './analyzer.js'
 import {clusterKeyOf} from './assessment.js'
@@ -43,10 +45,21 @@ export class Commands {
     return ['kubectl', ...words, ...this.kubectlFlags].map(quoted).join(' ')
   }
 
-  /** For an infra cluster that no Cluster leads to any more. It needs bash or zsh, and a route to that cluster. */
-  describeThroughSecret(object: ObjectRef): string {
+  /** For an object that is no Cluster's. Any of `providers` that uses its infra cluster leads there. */
+  describeStray(object: ObjectRef, providers: readonly KubevirtCluster[]): string {
     const secret = kubeconfigSecretOf(object.cluster)
     if (!secret) return this.kubectl('describe', ...named(object))
+    const describe = `kubectl describe ${named(object).map(quoted).join(' ')}`
+    const {name, namespace} =
+      providers.find(
+        (one) =>
+          clusterText(placeOfService(one).infra) === clusterText(object.cluster) &&
+          clusterNameOf(one) &&
+          !isDeleting(one),
+      )?.metadata ?? {}
+    if (name)
+      return `${this.kubectl('capk', 'exec', `kubevirtcluster/${name}`, '--infra', ...inNamespace(namespace))} -- ${describe}`
+    // Only the Secret is left. This needs bash or zsh, and a route to that cluster.
     const template = 'go-template={{.data.kubeconfig|base64decode}}'
     const kubeconfig = this.kubectl(
       'get',
@@ -55,7 +68,7 @@ export class Commands {
       '-o',
       template,
     )
-    return `kubectl describe ${named(object).map(quoted).join(' ')} --kubeconfig <(${kubeconfig})`
+    return `${describe} --kubeconfig <(${kubeconfig})`
   }
 
   /** The command that ends a wait where one safely can, and else the one that tells most about it. */

@@ -39,7 +39,7 @@ export async function listOrphans(
       namespace: connection.scope,
       infraSecrets,
       signal,
-      commandFor: (object) => commands.describeThroughSecret(object),
+      commandFor: (object, providers) => commands.describeStray(object, providers),
     })
     const report = await unlessAborted(search, signal)
     const isUnsure = report.gaps.length + report.unproved.length > 0

@@ -138,7 +138,7 @@ class HostCheck {
     const next = subject
       ? this.commands.after(verdict, subject, this.graph)
       : about
-        ? this.commands.describeThroughSecret(inspect ?? at)
+        ? this.commands.describeStray(inspect ?? at, this.fleet.providers)
         : CATALOGUE[reason].remedy
     this.findings[scenario].push({reason, severity: verdict.severity, message, next, at: placeOf(at)})
   }

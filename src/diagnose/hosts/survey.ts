@@ -10,7 +10,7 @@ import {
 import * as kinds from '../../fleet/kinds.js'
 import {isUp, RELATIONS} from '../../fleet/relations.js'
 import {PENDING} from '../../fleet/source.js'
-import {MACHINE_NAMESPACE_LABEL} from '../../model/capk.js'
+import {type KubevirtCluster, MACHINE_NAMESPACE_LABEL} from '../../model/capk.js'
 import {clusterText, type InfraRef, MANAGEMENT} from '../../model/cluster-ref.js'
 import {isTrue} from '../../model/conditions.js'
 import {placeOfService} from '../../model/infra-place.js'
@@ -59,6 +59,7 @@ export interface Host {
 export interface Survey {
   readonly infras: readonly Infra[]
   readonly hosts: readonly Host[]
+  readonly providers: readonly KubevirtCluster[]
   /** By the `namespace/name` of their Cluster. */
   readonly tenants: ReadonlyMap<string, readonly PlacedMachine[]>
   /** Why there may be more Machines. */
@@ -186,8 +187,8 @@ export function survey(graph: Graph, namespace: string | undefined, also?: Infra
   if (also) serverOf(also)
   for (const kind of [kinds.Clusters, kinds.KubevirtMachines] as Resource[])
     source.list(MANAGEMENT, kind, {namespace, where: [NOTHING, '']})
-  for (const {value} of graph.list(MANAGEMENT, kinds.KubevirtClusters, {namespace}) ?? [])
-    serverOf(placeOfService(value).infra)
+  const providers = graph.list(MANAGEMENT, kinds.KubevirtClusters, {namespace})?.map(({value}) => value) ?? []
+  for (const provider of providers) serverOf(placeOfService(provider).infra)
   for (const machine of graph.list(MANAGEMENT, kinds.Machines, {namespace}) ?? []) {
     const placed = {machine, provider: providerOf(machine, graph)}
     const {provider} = placed
@@ -234,6 +235,7 @@ export function survey(graph: Graph, namespace: string | undefined, also?: Infra
   return {
     infras: distinct,
     hosts: distinct.flatMap((infra) => hostsOf(infra, owners)),
+    providers,
     tenants,
     gap: whole.is === 'unknown' ? whole : isPending ? PENDING : undefined,
   }

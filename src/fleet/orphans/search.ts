@@ -1,7 +1,13 @@
 import type {Scope} from '../../kube/client.js'
 import {asUnknown} from '../../kube/errors.js'
 import {type ObjectRef, refTo} from '../../model/action.js'
-import {KubevirtClusters, KubevirtMachines, MACHINE_NAME_LABEL, USER_DATA_SUFFIX} from '../../model/capk.js'
+import {
+  type KubevirtCluster,
+  KubevirtClusters,
+  KubevirtMachines,
+  MACHINE_NAME_LABEL,
+  USER_DATA_SUFFIX,
+} from '../../model/capk.js'
 import {CLUSTER_LABEL, Machines} from '../../model/cluster-api.js'
 import {type ClusterRole, clusterText, MANAGEMENT} from '../../model/cluster-ref.js'
 import {Secrets, Services} from '../../model/core.js'
@@ -39,7 +45,7 @@ export interface OrphanReport {
 
 interface OrphanOptions {
   readonly signal: AbortSignal
-  commandFor(object: ObjectRef): string
+  commandFor(object: ObjectRef, providers: readonly KubevirtCluster[]): string
   readonly namespace?: string
   readonly infraSecrets?: readonly ObjectKey[]
 }
@@ -147,7 +153,7 @@ export async function findOrphans(
         infraSecret,
         createdAt,
         message,
-        next: options.commandFor(ref),
+        next: options.commandFor(ref, sources.clusters),
       })
     }
   }

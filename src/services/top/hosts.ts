@@ -34,14 +34,19 @@ function quorumsOn({residents}: Host, {tenants}: Survey, graph: Graph): string[]
   })
 }
 
-function standingOf(host: Host, graph: Graph, commands: Commands): Pick<HostRow, 'health' | 'waitsFor'> {
+function standingOf(
+  host: Host,
+  {providers}: Survey,
+  graph: Graph,
+  commands: Commands,
+): Pick<HostRow, 'health' | 'waitsFor'> {
   const trouble = troubleOf(host, graph)
   if (!trouble) return {health: host.node ? 'ok' : 'unknown', waitsFor: undefined}
   const {reason, message, since, inspect, at} = trouble
   const machine = host.residents.find(({owner}) => owner)?.owner?.machine
   const next = machine
     ? commands.after({...trouble, severity: 'blocked'}, machine, graph)
-    : commands.describeThroughSecret(inspect ?? at)
+    : commands.describeStray(inspect ?? at, providers)
   return {health: 'blocked', waitsFor: {reason, message, since: since ?? undefined, next}}
 }
 
@@ -54,7 +59,7 @@ function hostRow(host: Host, fleet: Survey, graph: Graph, commands: Commands): H
     id: `${name} ${infra ?? ''}`,
     name,
     infra,
-    ...standingOf(host, graph, commands),
+    ...standingOf(host, fleet, graph, commands),
     state: stateOf(host),
     vms: residents.length,
     otherVms: residents.length - machines.length,

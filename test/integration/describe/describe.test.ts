@@ -642,6 +642,11 @@ describe('--orphans', () => {
     ])
     expect(found.stdout).not.toMatch(/join-token|am9pbi10b2tlbg/)
     expect(found.code).toBe(1)
+    const [, , ...words] = found.json.orphans[0].next.split(' ')
+    expect([words[0], await capk(words, {kubeconfig: fleet.management.product})]).toMatchObject([
+      'exec',
+      {code: 0, stdout: expect.stringContaining('blue-old')},
+    ])
     const emptied = await why('--orphans', '-n', 'emptied', '-o', 'json')
     expect(namesOf(emptied, 'unproved')).toContain('VirtualMachine gone-1')
     expect([namesOf(emptied), emptied.code]).toEqual([[], 3])

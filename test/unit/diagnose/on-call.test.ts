@@ -1,7 +1,8 @@
 // States that real controllers write, and that are easy to misjudge.
 import {describe, expect, test} from 'vitest'
+import {Commands} from '../../../src/diagnose/commands.js'
 import {describe as diagnose} from '../../../src/diagnose/describe.js'
-import {Machines} from '../../../src/fleet/kinds.js'
+import {Machines, VirtualMachines} from '../../../src/fleet/kinds.js'
 import {unknown} from '../../../src/model/seen.js'
 import {ago, CAPI, condition, object, TestFleet} from './fleet.js'
 
@@ -264,4 +265,21 @@ test('a control plane is believed when only its v1beta2 flag says no', () => {
   expect(heads(new TestFleet().patch('KubeadmControlPlane/blue', {status}).why())).toEqual([
     'blocked NotHealthy',
   ])
+})
+
+test("an object that is no cluster's is reached through a cluster on the same infra, while there is one", () => {
+  const stray = (name): any => ({
+    cluster: {role: 'infra', secret: {namespace: 'a', name}},
+    resource: VirtualMachines,
+    key: {namespace: 'vms', name: 'old'},
+  })
+  const fleet = new TestFleet().patch('KubevirtCluster/blue', {
+    spec: {infraClusterSecretRef: {name: 'infra'}},
+  })
+  const next = (secret) =>
+    new Commands(['--context=m']).describeStray(stray(secret), [fleet.find('KubevirtCluster/blue')])
+  expect(next('infra')).toBe(
+    'kubectl capk exec kubevirtcluster/blue --infra -n a --context=m -- kubectl describe virtualmachines.kubevirt.io/old -n vms',
+  )
+  expect(next('unused')).toContain('--kubeconfig <(kubectl get secret/unused -n a')
 })
