@@ -8,6 +8,7 @@ const page = join(import.meta.dirname, '../docs/reasons.md')
 
 function limitText({limit}: Entry): string {
   if (limit === 'unknown') return 'Never: it is `unknown`'
+  if (limit === Infinity) return 'Never: it stays a wait'
   return limit === 0 ? 'At once' : `After ${formatDuration(limit * 60_000)}`
 }
 
@@ -19,7 +20,7 @@ function row([reason, entry]: [string, Entry]): string {
 const blocks = [
   '<!-- Generated from src/diagnose/catalogue.ts by `npm run docs`. -->',
   '# Reasons',
-  'These are all the reasons that [`why`](describe.md), `top` and `check` give. Where several apply to one machine or group, the first on this page is its blocker. A word in italics stands for a name or a value. `--stuck-after` replaces every limit but "At once".',
+  'These are all the reasons that [`why`](describe.md), `top` and `check` give. Where several apply to one machine or group, the first on this page is its blocker. A word in italics stands for a name or a value. `--stuck-after` replaces every limit but "At once" and "Never".',
   ...Object.entries(SECTIONS).flatMap(([title, entries]) => [
     `## ${title}`,
     [

@@ -40,6 +40,8 @@ export interface Entry<Says extends string = string> {
   readonly follows?: 'infrastructure' | 'control plane'
   /** On a cluster or a group, it only repeats what holds up a member. */
   readonly isSymptom?: true
+  /** It lasts through each new attempt, so the ordinary waits of an attempt do not take its place. */
+  readonly spansAttempts?: true
   /** It can hold up a deletion. No other reason matters to what is being deleted. */
   readonly holdsDeletion?: true
 }
@@ -343,7 +345,7 @@ export const SECTIONS = {
     CrashLoop: blocked(
       '{object} crashes as it starts ({failures} in a row)',
       "Read the launcher's log and the console.",
-      {next: 'console'},
+      {next: 'console', spansAttempts: true},
     ),
     VMTerminal: blocked('{object} has failed for good', 'Replace the Machine.', {next: 'replace'}),
     MigrationFailing: after(10)(
@@ -540,7 +542,7 @@ export const SECTIONS = {
     ReportedError: blocked('{object} reports {condition}', 'Correct what the message names.', {isSymptom}),
     TopologyPending: after(120)(
       'The topology of {object} is being rolled out',
-      'Wait, or mend the hook or the part that it waits for.',
+      'Wait, or mend the hook or the part that it waits for. The limit counts from the newest Machine.',
       {turnOf: 'core', isSymptom},
     ),
     WaitingForMachines: after(10)('{object} has {count}', 'Look at the controller that makes its Machines.', {
@@ -589,6 +591,10 @@ export const SECTIONS = {
       'Resume it, unless a `clusterctl move` is under way.',
       {next: 'resume', holdsDeletion},
     ),
+    UpgradeDeferred: after(Infinity)(
+      'The upgrade of {object} is deferred on purpose',
+      "To go on, remove the annotation `defer-upgrade` or `hold-upgrade-sequence` from the topology's workers.",
+    ),
   },
   'Before a manifest is applied': {
     NamespaceNotFound: blocked(
@@ -609,6 +615,14 @@ export const SECTIONS = {
     DiskWithoutVolume: blocked(
       "The VM's disk {disk} has no volume of that name",
       'Give the disk and its volume the same name.',
+    ),
+    InterfaceWithoutNetwork: blocked(
+      "The VM's interface {name} has no network of that name",
+      'Give the interface and its network the same name.',
+    ),
+    NetworkWithoutInterface: blocked(
+      "The VM's network {name} has no interface of that name",
+      'Add an interface of that name, or remove the network.',
     ),
     VMNeverStarts: blocked(
       'The VM would never start: {why}',

@@ -8,7 +8,7 @@ import {conditionOf} from '../model/conditions.js'
 import {isDeleting, type ObjectKey} from '../model/object.js'
 import {cannotSee} from '../model/plan.js'
 import {amiss} from '../model/polarity.js'
-import {epochOf, type Instant} from '../model/time.js'
+import {epochOf, type Instant, latest} from '../model/time.js'
 import {type Finding, type Findings, finding} from './analyzer.js'
 import {heldByFinalizers} from './analyzers/cluster-api/deletion.js'
 import {ANALYZERS} from './analyzers/index.js'
@@ -65,6 +65,7 @@ function findOn(branch: Branch, {graph, now}: Context, findings: Finding[]): voi
 function graded(found: Finding, {now, stuckAfterMs}: Context): Verdict {
   const {limit} = CATALOGUE[found.reason]
   if (limit === 'unknown') return {...found, severity: 'unknown'}
+  if (limit === Infinity) return {...found, severity: 'waiting'}
   const dueAt = epochOf(found.since) + (stuckAfterMs ?? limit * 60_000)
   if (limit === 0 || dueAt < now.getTime()) return {...found, severity: 'blocked'}
   return {...found, severity: 'waiting', dueAt: dueAt || undefined}
@@ -112,6 +113,18 @@ function blamingController(wait: Finding, cluster: ObjectKey, graph: Graph): Omi
   return {...wait, turnOf}
 }
 
+function causeAmong(findings: readonly Finding[], isGroup: boolean, context: Context): Finding | undefined {
+  // Parts come after their holders, so of equals the last is the deepest.
+  const first = findings.reduce<Finding | undefined>(
+    (best, one) => (!best || rankOf(one.reason) <= rankOf(best.reason) ? one : best),
+    undefined,
+  )
+  if (!first || isGroup || graded(first, context).severity !== 'waiting') return first
+  const lasting = findings.find(({reason}) => CATALOGUE[reason].spansAttempts)
+  // A cause whose start nothing records is at least as old as the newest of its symptoms.
+  return lasting ?? (first.since ? first : {...first, since: latest(findings.map(({since}) => since))})
+}
+
 /**
  * The deepest cause on a subject and its parts. `excuses` are the verdicts on its members and on what it
  * waits for: beside those, its own symptoms say nothing new.
@@ -138,11 +151,7 @@ export function judge(
   const all: Finding[] = []
   for (const part of parts) findOn(part, context, all)
   const findings = all.filter((one) => (!isGoing || CATALOGUE[one.reason].holdsDeletion) && !isExcused(one))
-  // Parts come after their holders, so of equals the last is the deepest.
-  const first = findings.reduce<Finding | undefined>(
-    (best, one) => (!best || rankOf(one.reason) <= rankOf(best.reason) ? one : best),
-    undefined,
-  )
+  const first = causeAmong(findings, isGroup, context)
 
   const pause = pauseOf(parts, cluster, context)
   // A paused Cluster is its own blocker, not each ready member's.

@@ -18,7 +18,7 @@ export interface ObjectQuery<T extends KubeObject = KubeObject> {
   /** By path, such as `spec.nodeName`. */
   readonly fields?: Readonly<Record<string, string>>
   readonly where?: readonly [index: Index<T>, value: string]
-  /** Files answer only if they show that the kind was asked for in all namespaces. Otherwise a part will do. */
+  /** Files answer only if they show that none was left out. Otherwise a part will do. */
   readonly isClusterWide?: boolean
 }
 

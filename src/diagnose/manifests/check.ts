@@ -9,7 +9,7 @@ import * as infra from '../analyzers/manifests/infra.js'
 import {masquerade, ranges} from '../analyzers/manifests/networks.js'
 import {references, topology} from '../analyzers/manifests/references.js'
 import {service} from '../analyzers/manifests/service.js'
-import {cloudInit, disks, runStrategy} from '../analyzers/manifests/template.js'
+import {cloudInit, disks, interfaces, runStrategy} from '../analyzers/manifests/template.js'
 import {CATALOGUE} from '../catalogue.js'
 import type {CheckFinding, CheckReport} from '../check-report.js'
 import {gapNotices} from '../describe.js'
@@ -21,7 +21,7 @@ import {isOpen, siteOfGroup} from './sites.js'
 import {malformedIn, type PlacedGroup, type VmGroup} from './vm.js'
 
 const OF_BLUEPRINTS = [topology, etcdMembers, versions, service]
-const OF_TEMPLATES = [disks, cloudInit, runStrategy, masquerade]
+const OF_TEMPLATES = [disks, interfaces, cloudInit, runStrategy, masquerade]
 const OF_INFRA = [
   infra.storageClasses,
   infra.instanceTypes,
@@ -75,6 +75,7 @@ function analyze(graph: ManifestGraph): Outcome[] {
       ...ranges(blueprint, groups, graph),
       ...groups.flatMap((group) => [
         ...OF_TEMPLATES.flatMap((analyzer) => analyzer(group)),
+        ...infra.claims(group, graph),
         ...(group.site
           ? infra.credentials(group.site, infra.NEEDS.machines, graph, group.root, group.machine)
           : []),

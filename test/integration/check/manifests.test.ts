@@ -92,6 +92,7 @@ describe.skipIf(upstreamMissing)('check -f', () => {
     instance.domain.devices.disks.push({name: 'data'})
     instance.volumes.push({name: 'mine', cloudInitNoCloud: {userData: `password: ${PASSWORD}`}})
     instance.networks = [{name: 'vlan', multus: {networkName: 'vlan-7'}}]
+    instance.domain.devices.interfaces = [{name: 'vlan', bridge: {}}]
     config.spec.template.spec.files = [{path: '/x', content: PASSWORD, encoding: PASSWORD}]
     Object.assign(deployment.spec.template.spec, {version: 'v1.35.0'})
     deployment.spec.template.spec.bootstrap.configRef.name = 'typo'

@@ -45,6 +45,36 @@ const EVIDENT: Case[] = [
     /disk data .* it has only root/,
   ],
   [
+    'a volume that mistypes its dataVolume',
+    (d) => {
+      d.vm.dataVolumeTemplates = disk('standard')
+      d.instance.volumes.push({name: 'more', dataVolume: {name: 'dtaa'}})
+    },
+    'VolumeNotFound at name: dtaa',
+    /dtaa is not among its dataVolumeTemplates, and no volume uses data/,
+  ],
+  [
+    'an interface without a network',
+    (d) => Object.assign(d.instance.domain.devices, {interfaces: [{name: 'lan', bridge: {}}]}),
+    'InterfaceWithoutNetwork at - name: lan',
+    /interface lan has no network/,
+  ],
+  [
+    'an interface that mistypes its network',
+    (d) => {
+      d.instance.networks = [{name: 'default', pod: {}}]
+      d.instance.domain.devices.interfaces = [{name: 'defualt', bridge: {}}]
+    },
+    'InterfaceWithoutNetwork at - name: defualt',
+    /it has only default/,
+  ],
+  [
+    'a network without an interface',
+    (d) => Object.assign(d.instance, {networks: [{name: 'lan', pod: {}}]}),
+    'NetworkWithoutInterface at - name: lan',
+    /network lan has no interface/,
+  ],
+  [
     'a second cloud-init volume',
     (d) => d.instance.volumes.push({name: 'mine', cloudInitNoCloud: {userData: 'x'}}),
     'CloudInitConflict at - name: mine',
@@ -301,6 +331,7 @@ const HIDDEN: Case[] = [
     'a missing network',
     (d) => {
       d.instance.networks = [{name: 'n', multus: {networkName: 'nets/vlan'}}]
+      d.instance.domain.devices.interfaces = [{name: 'n', bridge: {}}]
     },
     'NetworkNotFound at networkName: nets/vlan',
     /nets\/vlan/,
@@ -407,7 +438,9 @@ const SOUND: [title: string, change: (d: any) => unknown, under?: object[]][] = 
     (d) => {
       masquerade(d)
       d.instance.domain.devices.interfaces.push({name: 'vlan', bridge: {}})
+      d.instance.networks.push({name: 'vlan', multus: {networkName: 'vlan'}})
     },
+    [object('k8s.cni.cncf.io/v1', 'NetworkAttachmentDefinition', 'vlan')],
   ],
   [
     'two replicas with an external etcd',

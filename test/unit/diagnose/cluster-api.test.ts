@@ -485,3 +485,40 @@ describe('a controller', () => {
     ])
   })
 })
+
+describe('an upgrade that was deferred three days ago', () => {
+  const DAYS = 3 * 24 * 60
+  const deferred = (reason, message = 'MachineDeployment(s) md rollout and upgrade to version v2 on hold.') =>
+    fresh().set('Cluster/blue', condition('TopologyReconciled', 'False', reason, message, DAYS))
+  const annotated = (fleet, name) => {
+    const metadata = {annotations: {[`topology.cluster.x-k8s.io/${name}`]: ''}}
+    return fleet.patch('Cluster/blue', {spec: {topology: {workers: {machineDeployments: [{metadata}]}}}})
+  }
+  const PENDING = 'MachineDeploymentsUpgradePending'
+
+  test.each([
+    ['a deployment', deferred('MachineDeploymentsUpgradeDeferred')],
+    ['a pool', deferred('MachinePoolsUpgradeDeferred')],
+    ['defer-upgrade, which core calls pending', annotated(deferred(PENDING), 'defer-upgrade')],
+    ['hold-upgrade-sequence, likewise', annotated(deferred(PENDING), 'hold-upgrade-sequence')],
+  ])('stays a wait: %s', (_, fleet) => {
+    for (const options of [{}, {stuckAfterMs: 1000}])
+      expect(fleet.why(options).said).toEqual([expect.stringMatching(/^waiting UpgradeDeferred/)])
+  })
+
+  test('is told from one that nobody deferred, or that waits for something else', () => {
+    const held = deferred(PENDING, 'Upgrade on hold. Control plane is upgrading to version v2')
+    for (const fleet of [deferred(PENDING), annotated(held, 'defer-upgrade')])
+      expect(fleet.why().said).toEqual([expect.stringMatching(/^blocked TopologyPending/)])
+  })
+
+  test('hides no other trouble of the Cluster', () => {
+    const fleet = deferred('MachinePoolsUpgradeDeferred').set('Cluster/blue', condition('Available', 'False'))
+    expect(fleet.why().said).toEqual([expect.stringMatching(/^blocked NotHealthy.*Available=False/)])
+  })
+
+  test('counts from its newest Machine once it goes on', () => {
+    const fleet = deferred('ClusterUpgrading').patch('Machine/w0', {metadata: {creationTimestamp: ago(9)}})
+    expect(fleet.why().said).toEqual([expect.stringMatching(/^waiting TopologyPending/)])
+  })
+})

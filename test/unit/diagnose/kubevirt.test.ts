@@ -335,3 +335,26 @@ test('machines behind one quota are one cause, and another fault is another', ()
     'w1 2',
   ])
 })
+
+test.each([
+  [2, 'waiting'],
+  [30, 'blocked'],
+])('a VM that says Ready without a VMI, and whose Node went silent %i minutes ago, is %s', (minutes, is) => {
+  const silent = condition('Ready', 'Unknown', 'NodeStatusUnknown', undefined, minutes)
+  expect(new TestFleet().remove(VMI, POD).set('Node/w0', silent).why().said).toEqual([
+    `${is} VMNotReady: VM a/w0 is not ready (it has no VMI).`,
+  ])
+})
+
+test.each<[string, (fleet: TestFleet) => TestFleet]>([
+  ['backs off', (fleet) => fleet.remove(VMI, POD).patch(VM, {status: {printableStatus: 'CrashLoopBackOff'}})],
+  ['tries again', (fleet) => fleet],
+  ['waits for a mount', (fleet) => fleet.warn(POD, 'FailedAttachVolume', 'Multi-Attach error', 0)],
+  ['ends its launcher', (fleet) => fleet.deleting(POD, 0)],
+  ['lets go of its VMI', (fleet) => fleet.deleting(VMI, 0, ['kubevirt.io/virtualMachineControllerFinalize'])],
+])('a VM that has crashed once is in its loop while it %s', (_, stage) => {
+  const crashed = new TestFleet()
+    .starting('w0', 0)
+    .patch(VM, {status: {startFailure: {consecutiveFailCount: 1}}})
+  expect(stage(crashed).why().said).toEqual([expect.stringMatching(/^blocked CrashLoop/)])
+})

@@ -3,12 +3,34 @@ import {type Cluster, Clusters} from '../../../fleet/kinds.js'
 import {RELATIONS} from '../../../fleet/relations.js'
 import {isControlPlaneInitialized, isInfrastructureReady} from '../../../model/cluster-api.js'
 import {workloadRef} from '../../../model/cluster-ref.js'
-import {conditionOf} from '../../../model/conditions.js'
+import {type Condition, conditionOf} from '../../../model/conditions.js'
+import {fieldAt, recordsIn} from '../../../model/fields.js'
+import type {KubeObject} from '../../../model/object.js'
 import {amiss} from '../../../model/polarity.js'
+import {latest} from '../../../model/time.js'
 import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
 import {conditionsIn} from '../../own-state.js'
 
 const TOPOLOGY_FAULT = /Failed$|NotReconciled$|InternalError/
+const DEFERRING = ['defer-upgrade', 'hold-upgrade-sequence'].map(
+  (name) => `topology.cluster.x-k8s.io/${name}`,
+)
+const PENDING_WORKERS = new Map([
+  ['MachineDeploymentsUpgradePending', 'machineDeployments'],
+  ['MachinePoolsUpgradePending', 'machinePools'],
+])
+
+/** Whether a condition says only that somebody has put an upgrade off. */
+export function isDeferral({type, reason = '', message = ''}: Condition, cluster: KubeObject): boolean {
+  if (type !== 'TopologyReconciled') return false
+  if (reason.endsWith('UpgradeDeferred')) return true
+  // Older versions of core call it pending. They end the message with whatever else it waits for.
+  const workers = PENDING_WORKERS.get(reason)
+  if (!workers || !message.endsWith('on hold.')) return false
+  return recordsIn(fieldAt(cluster, 'spec', 'topology', 'workers', workers)).some((group) =>
+    DEFERRING.some((name) => fieldAt(group, 'metadata', 'annotations', name) !== undefined),
+  )
+}
 
 export const topology = analyzer(Clusters, (cluster, graph) => {
   const condition = amiss(cluster.value, 'TopologyReconciled')
@@ -19,11 +41,11 @@ export const topology = analyzer(Clusters, (cluster, graph) => {
   if (clusterClass && (clusterClass.is === 'absent' || isSaidMissing))
     return finding('ClusterClassNotFound', {...clusterClass, is: 'absent'}, {since: told.since})
   if (!condition) return undefined
-  return finding(
-    TOPOLOGY_FAULT.test(condition.reason ?? '') ? 'TopologyFailed' : 'TopologyPending',
-    cluster,
-    told,
-  )
+  if (TOPOLOGY_FAULT.test(condition.reason ?? '')) return finding('TopologyFailed', cluster, told)
+  if (isDeferral(condition, cluster.value)) return finding('UpgradeDeferred', cluster, told)
+  // The condition keeps its time through a deferral, so only a new Machine shows that work has gone on.
+  const made = graph.found(RELATIONS.machines, cluster).map(({value}) => value.metadata.creationTimestamp)
+  return finding('TopologyPending', cluster, {...told, since: told.since && latest([told.since, ...made])})
 })
 
 export const infrastructure = analyzer(Clusters, (cluster) => {

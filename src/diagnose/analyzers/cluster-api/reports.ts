@@ -5,6 +5,7 @@ import {RELATIONS} from '../../../fleet/relations.js'
 import {analyzer, asTold, finding, unreadySince} from '../../analyzer.js'
 import {controllerOf} from '../../controllers.js'
 import {conditionsIn, conditionText, saysNotReady} from '../../own-state.js'
+import {isDeferral} from './cluster.js'
 
 const REPORTERS = [
   kinds.Clusters,
@@ -30,8 +31,10 @@ export const reports = analyzer<kinds.Reporter>(REPORTERS, (object) => {
   const {value, resource} = object
   const {failureMessage, phase} = value.status ?? {}
   const [busy] = conditionsIn('busy', value)
-  // While machines come and go, one of them is always not ready.
-  const failing = conditionsIn('failing', value).filter(({type}) => !busy || !type.endsWith('MachinesReady'))
+  const failing = conditionsIn('failing', value)
+    .filter((condition) => !isDeferral(condition, value))
+    // While machines come and go, one of them is always not ready.
+    .filter(({type}) => !busy || !type.endsWith('MachinesReady'))
   const error = failing.find(({severity}) => severity === 'Error')
   const [first] = failing
   const turnOf = controllerOf(resource)

@@ -97,7 +97,7 @@ export const start = analyzer(kinds.VirtualMachines, (vm, graph) => {
       }),
     state === 'DataVolumeError' && finding('DVFailed', vm, {since}),
     !isRunning &&
-      (state === 'CrashLoopBackOff' || failures > 1) &&
+      (state === 'CrashLoopBackOff' || failures > 0) &&
       finding('CrashLoop', vm, {
         failures: counted(Math.max(1, failures), 'failure'),
         words: crash()?.message,

@@ -8,10 +8,10 @@ import {ConfigMaps} from '../../../model/core.js'
 import type {Resource} from '../../../model/resource.js'
 import {ifPresent} from '../../../model/seen.js'
 import {finding, objectText} from '../../analyzer.js'
-import type {Field} from '../../manifests/field.js'
+import {EACH, type Field} from '../../manifests/field.js'
 import {doubt, mistake, type Outcome} from '../../manifests/mistake.js'
 import {isOpen, type Site} from '../../manifests/sites.js'
-import {matchedBy, type PlacedGroup} from '../../manifests/vm.js'
+import {matchedBy, type PlacedGroup, type VmGroup} from '../../manifests/vm.js'
 
 type Needs = readonly (readonly [resource: Resource, verbs: readonly string[]])[]
 
@@ -90,14 +90,34 @@ export function networks({instance, site}: PlacedGroup, graph: ManifestGraph): O
   })
 }
 
-/** The claims, Secrets and ConfigMaps that a VM mounts, and does not make itself. */
+/** Where the infra cluster cannot be seen, a template that no volume uses still gives a mistyped name away. */
+export function claims({vm, instance, site}: VmGroup, graph: ManifestGraph): Outcome[] {
+  if (vm.at('dataVolumeTemplates', EACH, 'metadata', 'name').isUndecided) return []
+  const own = vm.all('dataVolumeTemplates.*.metadata.name').map(({text}) => text)
+  const paths = ['dataVolume.name', 'persistentVolumeClaim.claimName']
+  const fields = paths.flatMap((path) => instance.all(`volumes.*.${path}`))
+  const isOpenEnded = paths.some((path) => instance.at('volumes', EACH, ...path.split('.')).isUndecided)
+  const unused = isOpenEnded ? [] : own.filter((name) => !fields.some(({text}) => text === name))
+  return fields.map((field) => {
+    const name = field.text
+    if (!name || own.includes(name)) return undefined
+    const lookUp = (resource: Resource): Vertex | undefined =>
+      isOpen(site) ? graph.get(site.infra, resource, {namespace: site.namespace, name}) : undefined
+    const claim = lookUp(kinds.Claims)
+    if (claim?.is === 'absent' && lookUp(kinds.DataVolumes)?.is !== 'present') {
+      const words = `${name} is neither among its dataVolumeTemplates nor in namespace ${claim.key.namespace}`
+      return mistake({...finding('VolumeNotFound', field.of, {words}), at: claim}, field)
+    }
+    const isUnseen = !claim || claim.is === 'unknown'
+    const words = `${name} is not among its dataVolumeTemplates, and no volume uses ${unused.join(', ')}`
+    return isUnseen && unused.length > 0 && mistake(finding('VolumeNotFound', field.of, {words}), field)
+  })
+}
+
+/** The Secrets and ConfigMaps that a VM mounts or imports with. */
 export function volumes({vm, instance, site}: PlacedGroup, graph: ManifestGraph): Outcome[] {
   const lookUp = (resource: Resource, {text: name}: Field): Vertex | undefined =>
     name ? graph.get(site.infra, resource, {namespace: site.namespace, name}) : undefined
-  const own = vm.all('dataVolumeTemplates.*.metadata.name').map(({text}) => text)
-  const claims = ['dataVolume.name', 'persistentVolumeClaim.claimName']
-    .flatMap((path) => instance.all(`volumes.*.${path}`))
-    .filter(({text}) => !own.includes(text) && !vm.at('dataVolumeTemplates').isUndecided)
   const required = (source: string, name: string): Field[] =>
     instance
       .all(`volumes.*.${source}`)
@@ -111,12 +131,6 @@ export function volumes({vm, instance, site}: PlacedGroup, graph: ManifestGraph)
       )
     })
   return [
-    ...claims.map((field) => {
-      const claim = lookUp(kinds.Claims, field)
-      if (claim?.is !== 'absent' || lookUp(kinds.DataVolumes, field)?.is === 'present') return undefined
-      const words = `${field.text} is neither among its dataVolumeTemplates nor in namespace ${site.namespace}`
-      return mistake({...finding('VolumeNotFound', field.of, {words}), at: claim}, field)
-    }),
     ...missing(kinds.Secrets, [
       ...required('secret', 'secretName'),
       ...['registry', 'http', 's3'].flatMap((from) =>

@@ -4,7 +4,7 @@ import {runStrategyOf, type VirtualMachine} from '../../../model/kubevirt.js'
 import {rivalCloudInitVolume} from '../../../reconcilers/kubevirt-machine/virtual-machine.js'
 import {hasTwoRunStrategies} from '../../../reconcilers/kubevirt-machine/vm-state.js'
 import {finding} from '../../analyzer.js'
-import {EACH} from '../../manifests/field.js'
+import {EACH, type Field} from '../../manifests/field.js'
 import {mistake, type Outcome} from '../../manifests/mistake.js'
 import type {VmGroup} from '../../manifests/vm.js'
 
@@ -29,6 +29,27 @@ export function disks({instance}: VmGroup): Outcome[] {
       const words = volumes.length > 0 ? `it has only ${volumes.join(', ')}` : undefined
       return mistake(finding('DiskWithoutVolume', instance.of, {disk: name.text, words}), name)
     })
+}
+
+/** KubeVirt adds the pod network and its interface only to a VM that has neither list. */
+export function interfaces({instance}: VmGroup): Outcome[] {
+  const lists = [instance.at('domain', 'devices', 'interfaces'), instance.at('networks')]
+  if (lists.some((list) => list.at(EACH, 'name').isUndecided)) return []
+  const [devices = [], networks = []] = lists.map((list) => list.all('*.name'))
+  const unpaired = (
+    reason: 'InterfaceWithoutNetwork' | 'NetworkWithoutInterface',
+    fields: readonly Field[],
+    others: readonly Field[],
+  ): Outcome[] => {
+    const names = others.map(({text}) => text)
+    const words = names.length > 0 ? `it has only ${names.join(', ')}` : undefined
+    return fields
+      .filter(({text}) => !names.includes(text))
+      .map((field) => mistake(finding(reason, instance.of, {name: field.text ?? '', words}), field))
+  }
+  // One mistyped name leaves both lists with an odd one.
+  const loose = unpaired('InterfaceWithoutNetwork', devices, networks)
+  return loose.length > 0 ? loose : unpaired('NetworkWithoutInterface', networks, devices)
 }
 
 export function cloudInit(group: VmGroup): Outcome[] {
