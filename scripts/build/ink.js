@@ -24,7 +24,13 @@ const CORRECTIONS = [
   [
     'output.js',
     'caches = new OutputCaches()',
-    'caches = Output.kept = Output.kept?.styledChars.size < 1024 ? Output.kept : new OutputCaches()',
+    'caches = Output.kept = Output.kept?.styledChars.size < 256 ? Output.kept : new OutputCaches()',
+  ],
+  // It would work out the change of style between every two characters, even plain ones.
+  [
+    'diff.js',
+    'function diffAnsiCodes(from, to) {',
+    '$& if (from.length === to.length && from.every((code, at) => code === to[at])) return [];',
   ],
   // It would crash on Ctrl with a key that it has no name for, such as F1.
   ['hooks/use-input.js', /(if \(keypress\.ctrl\) \{[^}]*?input = keypress\.name)/, "$1 ?? ''"],
@@ -35,10 +41,10 @@ const CORRECTIONS = [
 const corrected = {
   name: 'corrected',
   setup(build) {
-    build.onLoad({filter: /node_modules[\\/]ink[\\/]build[\\/].*\.js$/}, ({path}) => {
+    build.onLoad({filter: /[\\/](?:ink|ansi-tokenize)[\\/]build[\\/].*\.js$/}, ({path}) => {
       let contents = readFileSync(path, 'utf8')
       for (const [file, from, to] of CORRECTIONS) {
-        if (!path.endsWith(join('ink/build', file))) continue
+        if (!path.endsWith(join('build', file))) continue
         const before = contents
         contents = contents.replace(from, to)
         if (contents === before)

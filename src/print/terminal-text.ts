@@ -37,12 +37,12 @@ export function abridged(text: string): string {
   return `${kept}… (${text.length - kept.length} more characters in -o json)`
 }
 
-/** Ends a line within a width. */
-export function truncate(text: string, width: number): string {
+/** Cuts a line down to a width. */
+export function truncate(text: string, width: number, position: 'end' | 'middle' = 'end'): string {
   if (text.length <= width && PLAIN_ASCII.test(text)) return text
-  const cut = cliTruncate(text, width)
+  const cut = cliTruncate(text, width, {position})
   // The library keeps a wide character of which only half fits.
-  return widthOf(cut) > width ? cliTruncate(text, width - 1) : cut
+  return widthOf(cut) > width ? truncate(text, width - 1, position) : cut
 }
 
 /** Breaks text at spaces. A word that is too long gets a line of its own, or is broken too. */

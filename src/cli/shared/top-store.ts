@@ -43,15 +43,14 @@ export class SessionStore implements TopStore {
   snapshot(view: ViewName): Snapshot {
     const {session} = this
     const table = session.table(view)
-    const staleness = session.staleness()
+    const {shared, of} = session.staleness()
     return {
       ...table,
-      banners: [...(staleness ? [staleText(staleness, this.now())] : []), ...session.notices()],
+      banners: [...(shared ? [staleText(shared, this.now())] : []), ...session.notices()],
       isJoining: view !== 'watches' && session.live?.isJoining,
       isBusy: session.live?.isBusy,
       probeIntervalMs: session.live?.source.probes.intervalMs(table.rows.length),
-      stalenessOf: (row) =>
-        isObjectRow(row) ? session.staleness(row) : isHostRow(row) ? staleness : undefined,
+      stalenessOf: (row) => (isObjectRow(row) ? of(row) : isHostRow(row) ? shared : undefined),
     }
   }
 

@@ -56,10 +56,14 @@ export class LiveFleet extends Follower<FleetStore> {
   /** Starts what is due. It runs on a clock, so that rows which only scroll past cost no connection. */
   advance(): void {
     const {view, rows} = this.attention
+    const {probes} = this.source
     const byCluster = new Map(rows.map((row) => [clusterIdOf(row), row]))
     if (view === 'clusters' && rows.length > 0)
-      this.source.probes.advance([...byCluster.keys()], (id) =>
-        this.targetOf(byCluster.get(id) ?? {cluster: ''}),
+      probes.advance(
+        [...byCluster.keys()],
+        (id) => this.targetOf(byCluster.get(id) ?? {cluster: ''}),
+        // In a large fleet, one lost probe would else show a cluster as down for minutes.
+        (id) => probes.historyOf(id)?.isNews ?? false,
       )
     // Until then the rows are not in their order, and a connection would only slow the list down.
     if (!this.hasMachines) return

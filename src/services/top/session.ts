@@ -5,6 +5,7 @@ import {Graph} from '../../fleet/graph.js'
 import {Clusters, Machines, Namespaces} from '../../fleet/kinds.js'
 import type {FleetSource} from '../../fleet/source.js'
 import {LiveSource} from '../../fleet/sources/live/live-source.js'
+import type {WatchLog} from '../../fleet/sources/live/watch-log.js'
 import {unlessAborted} from '../../kube/abort.js'
 import {systemClock} from '../../kube/clock.js'
 import {segment} from '../../kube/paths.js'
@@ -139,16 +140,13 @@ export class TopSession {
     return [...controllerNotices(new Graph(this.source), [], this.scope), ...this.source.notices()]
   }
 
-  /** Of one row, or the oldest of what all rows depend on. */
-  staleness(row?: ObjectRow): Staleness | undefined {
-    const shared = (this.live?.source.cache.watchLogs() ?? []).filter(
+  /** The oldest staleness of what all rows depend on, and a way to tell one row's. */
+  staleness(): {shared: Staleness | undefined; of(row: ObjectRow): Staleness | undefined} {
+    const logs = (this.live?.source.cache.watchLogs() ?? []).filter(
       ({cluster}) => cluster.role !== 'workload',
     )
-    const own = (): typeof shared => shared.filter(({source}) => source.resource.kind === Machines.kind)
-    const logs = row ? [...own(), ...this.store.logsOf(row)] : shared
-    return logs
-      .flatMap(({staleness}) => staleness ?? [])
-      .sort((a, b) => a.since.getTime() - b.since.getTime())[0]
+    const machines = logs.filter(({source}) => source.resource.kind === Machines.kind)
+    return {shared: oldestOf(logs), of: (row) => oldestOf([...machines, ...this.store.logsOf(row)])}
   }
 
   resourceOf(row: ObjectRow): Resource {
@@ -187,6 +185,12 @@ export class TopSession {
   close(): void {
     this.live?.close()
   }
+}
+
+function oldestOf(logs: readonly WatchLog[]): Staleness | undefined {
+  return logs
+    .flatMap(({staleness}) => staleness ?? [])
+    .sort((a, b) => a.since.getTime() - b.since.getTime())[0]
 }
 
 const NOTHING = {name: 'nothing', valuesOf: (): string[] => []}

@@ -1,7 +1,7 @@
 import {Box, Text} from 'ink'
 import {type ReactNode, useState} from 'react'
-import type {Paint} from '../../print/style.js'
-import {oneLine, widthOf} from '../../print/terminal-text.js'
+import type {Paint, Tone} from '../../print/style.js'
+import {oneLine, truncate, widthOf} from '../../print/terminal-text.js'
 import type {Row} from '../../services/top/rows.js'
 import {HEALTH, NONE, type TopColumn} from '../columns.js'
 import {useCommands} from '../hooks/use-keys.js'
@@ -30,27 +30,28 @@ const WIDEST_CELL = 44
 const WIDEST_SHARE = 0.4
 const NARROWEST_CAUSE = 14
 
-/** Generated names differ at their end, so a name loses its middle. */
-const TableRow = pure<{marks: string; cells: {text: string; width: number; isName: boolean}[]}>(
-  ({marks, cells}) => {
-    const inverse = marks.startsWith('>')
-    return (
-      <Box height={1} flexShrink={0}>
-        <Text inverse={inverse}>{marks}</Text>
-        {cells.map(({text, width, isName}, at) => (
-          <Box key={at} flexShrink={0} paddingLeft={at > 0 && !inverse ? GAP : 0}>
-            {at > 0 && inverse && <Text inverse>{' '.repeat(GAP)}</Text>}
-            <Box width={width}>
-              <Text inverse={inverse} wrap={isName ? 'truncate-middle' : 'truncate'}>
-                {inverse ? text + ' '.repeat(Math.max(0, width - widthOf(text))) : text}
-              </Text>
-            </Box>
-          </Box>
-        ))}
-      </Box>
-    )
-  },
-)
+interface Cell {
+  readonly text: string
+  readonly tone: Tone | undefined
+  readonly width: number
+  /** Generated names differ at their end, so a name loses its middle. */
+  readonly isName: boolean
+}
+
+/** A row is one `Text`. With a `Box` for each cell, a screenful of new rows takes longer than a key may. */
+const TableRow = pure<{marks: string; cells: Cell[]; paint: Paint}>(({marks, cells, paint}) => {
+  const texts = cells.map(({text, tone, width, isName}) => {
+    const cut = truncate(text, width, isName ? 'middle' : 'end')
+    return paint(tone, cut) + ' '.repeat(width - widthOf(cut))
+  })
+  return (
+    <Box height={1} flexShrink={0}>
+      <Text inverse={marks.startsWith('>')} wrap="truncate">
+        {marks + texts.join(' '.repeat(GAP))}
+      </Text>
+    </Box>
+  )
+})
 
 /** Gives room first to the columns without a rank and the sorted one, then by rank, but for the `pan` best. */
 function fit(needs: ReadonlyMap<Column, number>, room: number, sorted: Column | undefined, pan: number) {
@@ -97,24 +98,28 @@ export function Table(props: TableProps): ReactNode {
   const {widths, hasHidden} = fit(needs, width - GUTTER, list.column, pan)
   useCommands({pan: (step) => (step < 0 || hasHidden) && onChange({pan: Math.max(0, pan + step)})})
 
-  const cells = (textOf: (column: Column, longest?: number) => string) =>
+  const cells = (textOf: (column: Column) => string, toneOf: (column: Column) => Tone | undefined): Cell[] =>
     columns.flatMap((column) => {
       const [width, isName] = [widths.get(column), column.rank === undefined && column !== columns.at(-1)]
-      // Ink measures all that it is given.
-      return width ? {text: textOf(column, isName ? undefined : width + 1), width, isName} : []
+      if (!width) return []
+      // A message can be a megabyte, and all that is handed on is measured.
+      const text = oneLine(textOf(column)).slice(0, isName ? undefined : width + 1)
+      return {text, tone: toneOf(column), width, isName}
     })
   const body = rows.map((row, at) => {
     const isStale = Boolean(stalenessOf(row))
-    const toned: Paint = (tone, text) => (row === selected ? text : paint(isStale ? 'dim' : tone, text))
+    const toned = (tone?: Tone): Tone | undefined => (row === selected ? undefined : isStale ? 'dim' : tone)
     const {mark, tone} = HEALTH[row.health]
-    const marks = `${row === selected ? '>' : ' '}${toned(tone, mark)}${isStale ? '~' : ' '}`
-    const textOf = (column: Column, longest?: number): string =>
-      toned(column.tone?.(row), oneLine(column.cell(row, now)).slice(0, longest))
-    return <TableRow key={at} marks={marks} cells={cells(textOf)} />
+    const marks = `${row === selected ? '>' : ' '}${paint(toned(tone), mark)}${isStale ? '~' : ' '}`
+    const own = cells(
+      (column) => column.cell(row, now),
+      (column) => toned(column.tone?.(row)),
+    )
+    return <TableRow key={at} marks={marks} cells={own} paint={paint} />
   })
   const more = paint('dim', `${pan > 0 ? '‹' : ' '}${hasHidden ? '›' : ' '} `)
   return [
-    <TableRow key="titles" marks={more} cells={cells((column) => paint('strong', titleOf(column)))} />,
+    <TableRow key="titles" marks={more} cells={cells(titleOf, () => 'strong')} paint={paint} />,
     ...body,
   ]
 }

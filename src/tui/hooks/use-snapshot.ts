@@ -9,7 +9,6 @@ const LOADING_FRAME_MS = 400
 const LONG_LIST = 200
 /** Rows hold still for this long after a key, so that the next key does not wait behind their sorting. */
 export const TYPING_PAUSE_MS = 250
-const KEY_CHECK_MS = 10
 /** Ages move on by themselves. */
 const TICK_MS = 2000
 
@@ -20,19 +19,15 @@ function paced(store: TopStore, view: ViewName, pressedAt: RefObject<number>) {
     let timer: NodeJS.Timeout | undefined
     const waitMs = (): number => {
       const frameMs = snapshot.isJoining && snapshot.rows.length > LONG_LIST ? LOADING_FRAME_MS : FRAME_MS
-      const now = performance.now()
-      const dueAt = takenAt + TICK_MS
-      // Under steady typing, rows move just after a key, when the next one is furthest away.
-      const quietAt =
-        pressedAt.current > dueAt
-          ? now
-          : Math.min(pressedAt.current + TYPING_PAUSE_MS, Math.max(dueAt, now + KEY_CHECK_MS))
-      return Math.max(takenAt + frameMs, quietAt) - now
+      // Steady typing holds the rows still for one tick at most.
+      const quietAt = Math.min(pressedAt.current + TYPING_PAUSE_MS, takenAt + TICK_MS)
+      return Math.max(takenAt + frameMs, quietAt) - performance.now()
     }
     const take = (): void => {
       timer = waitMs() > 0 ? setTimeout(take, waitMs()) : undefined
       if (timer) return
       takenAt = performance.now()
+      ticker.refresh()
       snapshot = {...store.snapshot(view)}
       onChange()
     }

@@ -35,3 +35,16 @@ test('clusters in doubt go out of turn, and those that hang do not hold the othe
   expect(await probedWithin(9, (id) => doubted.includes(id))).not.toContain(doubted[0])
   expect(await probedWithin(15, (id) => doubted.includes(id))).toEqual(expect.arrayContaining(doubted))
 })
+
+test('a verdict is news until the next probe bears it out', async () => {
+  const probes = new Probes({timeoutMs: 5000}, new AbortController().signal, () => {})
+  const once = vi.spyOn(probes, 'once')
+  const news = []
+  for (const cause of [null, 'Timeout', 'Timeout', null, null]) {
+    once.mockResolvedValue({cause, latencyMs: 1} as any)
+    await probes.probe({name: 'c0'} as any)
+    news.push(probes.historyOf('c0')?.isNews)
+  }
+  probes.close()
+  expect(news).toEqual([false, true, false, true, false])
+})

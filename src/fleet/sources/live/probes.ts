@@ -7,6 +7,8 @@ export interface ProbeHistory {
   readonly latest: ProbeResult
   readonly probedAt: Date
   readonly latenciesMs: readonly (number | null)[]
+  /** The probe before it found something else. Before the first, a cluster counts as ready. */
+  readonly isNews: boolean
 }
 
 export interface ProbeSettings extends ProberOptions {
@@ -108,8 +110,10 @@ export class Probes {
     try {
       const result = await this.once(target)
       if (!result) return undefined
-      const latenciesMs = [...(this.histories.get(id)?.latenciesMs ?? []), result.latencyMs].slice(-HISTORY)
-      this.histories.set(id, {latest: result, probedAt: new Date(), latenciesMs})
+      const before = this.histories.get(id)
+      const latenciesMs = [...(before?.latenciesMs ?? []), result.latencyMs].slice(-HISTORY)
+      const isNews = result.cause !== (before?.latest.cause ?? null)
+      this.histories.set(id, {latest: result, probedAt: new Date(), latenciesMs, isNews})
       return result
     } finally {
       this.running.delete(id)
