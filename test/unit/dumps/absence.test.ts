@@ -115,6 +115,17 @@ describe('whose objects they are', () => {
     ])
   })
 
+  it("gives each cluster only its own of one file's Nodes, and those that nothing claims", () => {
+    const workload = [blue.workload[0], green.workload[0], object('v1', 'Node', 'stranger')]
+    const source = sourceOf({management, workload}, {now})
+    const namesOf = ({workloadRef}) =>
+      source.list(workloadRef, Nodes, {}).value.map((node) => node.metadata.name)
+    expect([blue, green].map(namesOf)).toEqual([
+      ['stranger', 'blue-0'],
+      ['stranger', 'green-0'],
+    ])
+  })
+
   it('tells hosts from guests in one file', () => {
     const source = sourceOf(
       {management: [...management, blue.workload[0], object('v1', 'Node', 'host')]},

@@ -5,6 +5,7 @@ import {CAPK_GROUP, MACHINE_NAME_LABEL, MACHINE_NAMESPACE_LABEL} from '../../../
 import {CLUSTER_API_GROUP, CLUSTER_LABEL} from '../../../model/cluster-api.js'
 import {type ClusterRole, clusterText, MANAGEMENT} from '../../../model/cluster-ref.js'
 import {textAt} from '../../../model/fields.js'
+import {groupBy} from '../../../model/group-by.js'
 import {recordedServiceLocation, recordedVmLocation} from '../../../model/location.js'
 import {groupOf, keyText, type ObjectKey} from '../../../model/object.js'
 import {append, byKind} from './cluster-files.js'
@@ -174,6 +175,14 @@ function workloadsOf(part: Part, claims: Claims): Map<DumpFile, ReadonlySet<stri
   )
 }
 
+/** A file with the Nodes of several clusters gives each its own, and all that cannot be told apart. */
+function sharesOf(file: DumpFile, owners: ReadonlySet<string>, claims: Claims): [string, DumpFile][] {
+  if (owners.size < 2) return [...owners].map((cluster) => [cluster, file])
+  const byCluster = groupBy(file.objects, (object) => (isNode(object) && claims.clusterOf(object)) || '')
+  const objectsOf = (cluster: string): Dumped[] => ['', cluster].flatMap((id) => byCluster.get(id) ?? [])
+  return [...owners].map((cluster) => [cluster, {...file, objects: objectsOf(cluster)}])
+}
+
 export function attribute(dumps: readonly Dump[], saved: readonly DumpFile[]): Attribution {
   const parts = dumps.flatMap(partsOf)
   const inRole = (role: ClusterRole): Part[] => parts.filter((part) => part.role === role)
@@ -216,7 +225,7 @@ export function attribute(dumps: readonly Dump[], saved: readonly DumpFile[]): A
     const owners = clusters ?? new Set(presumed && !part.name ? [presumed] : [])
     if (![...owners].some((cluster) => claims.workloads.has(cluster)) && file.objects.length > 0)
       strays.add(part.path)
-    for (const cluster of owners) append(files, cluster, file)
+    for (const [cluster, share] of sharesOf(file, owners, claims)) append(files, cluster, share)
   }
 
   // Without a role, a workload cluster's Nodes may lie among the management cluster's objects.
