@@ -32,11 +32,15 @@ const PLAIN = {
 /** A blank first row gives every batch the same widths. `colWidths` would cut scripts that the library measures wider. */
 function layOut(rows: readonly string[][], widths: readonly number[]): string[] {
   const ruler = widths.map((width) => ' '.repeat(width))
-  return Array.from({length: Math.ceil(rows.length / BATCH_ROWS)}, (_, batch) => {
+  // The library is slow for each cell, and many rows differ only in the last column, which is not among these.
+  const distinct = [...new Map(rows.map((cells) => [cells.join('\n'), cells])).values()]
+  const lines = Array.from({length: Math.ceil(distinct.length / BATCH_ROWS)}, (_, batch) => {
     const table = new Table(PLAIN)
-    table.push(ruler, ...rows.slice(batch * BATCH_ROWS, (batch + 1) * BATCH_ROWS))
+    table.push(ruler, ...distinct.slice(batch * BATCH_ROWS, (batch + 1) * BATCH_ROWS))
     return table.toString().split('\n').slice(1)
   }).flat()
+  const byCells = new Map(distinct.map((cells, at) => [cells.join('\n'), lines[at]]))
+  return rows.map((cells) => byCells.get(cells.join('\n')) ?? '')
 }
 
 /** A table as kubectl prints them: no borders, and three spaces between columns. */
