@@ -1,4 +1,3 @@
-import pLimit from 'p-limit'
 import {CRD, groupKindOf} from '../model/group-kind.js'
 import type {KubeObject} from '../model/object.js'
 
@@ -13,13 +12,24 @@ export async function concurrently<Item, Result>(
   objectOf: (item: Item) => KubeObject,
   work: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
-  const [definitions, others] = [pLimit(DEFINITIONS_AT_ONCE), pLimit(REQUESTS_AT_ONCE)]
+  const results: Result[] = []
+  // Workers share one iterator, which closes when one of them throws. A queued promise for each item costs megabytes.
+  function* queueOf(isDefinition: boolean): Generator<[number, Item]> {
+    for (const entry of items.entries())
+      if ((groupKindOf(objectOf(entry[1])) === CRD) === isDefinition) yield entry
+  }
+  const [definitions, others] = [queueOf(true), queueOf(false)]
+  const workOff = async (queue: Iterable<[number, Item]>): Promise<void> => {
+    for (const [at, item] of queue) results[at] = await work(item)
+  }
   try {
-    return await Promise.all(
-      items.map((item) => (groupKindOf(objectOf(item)) === CRD ? definitions : others)(work, item)),
-    )
+    await Promise.all([
+      ...Array.from({length: DEFINITIONS_AT_ONCE}, () => workOff(definitions)),
+      ...Array.from({length: REQUESTS_AT_ONCE}, () => workOff(others)),
+    ])
+    return results
   } finally {
-    definitions.clearQueue()
-    others.clearQueue()
+    definitions.return(undefined)
+    others.return(undefined)
   }
 }

@@ -35,8 +35,10 @@ const itemsOf = (schema: unknown): unknown =>
 
 /** Whether the new schema prunes anything that the old one keeps. Most upgrades need no object read. */
 function narrows(before: unknown, after: unknown): boolean {
-  if (before === undefined || before === after) return false
+  if (before === undefined) return false
   if (after === undefined) return true
+  // Most of a schema stays as it is, and to see that is several times as quick.
+  if (sameJson(before, after)) return false
   const names = [before, after].flatMap((schema) => Object.keys(fieldAt(schema, 'properties') ?? {}))
   const isList = [before, after].some((schema) => fieldAt(schema, 'items') !== undefined)
   return (

@@ -40,7 +40,7 @@ export function named({apiVersion = '', kind = '', metadata: {namespace, name}}:
 
 export function toItem(object: AnyObject, finding: Finding): Item {
   const {outcome, message = '', changes = [], warnings = [], unverified = false} = finding
-  return {...named(object), outcome, message, changes, warnings, unverified}
+  return Object.assign(named(object), {outcome, message, changes, warnings, unverified})
 }
 
 function exitOfItem({outcome, readiness}: Item): ExitCode {

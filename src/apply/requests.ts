@@ -25,9 +25,9 @@ export interface ApplyOptions {
 }
 
 export function hasLargeInteger(value: unknown): boolean {
-  return typeof value === 'object' && value !== null
-    ? Object.values(value).some(hasLargeInteger)
-    : typeof value === 'bigint'
+  if (typeof value !== 'object' || value === null) return typeof value === 'bigint'
+  for (const key in value) if (hasLargeInteger((value as Record<string, unknown>)[key])) return true
+  return false
 }
 
 /** JSON in which large integers keep every digit. */
@@ -50,30 +50,30 @@ export function printable<T extends object>(value: T): T {
 }
 
 function patchCall(
-  {fieldManager, signal}: Sender,
+  {signal}: Sender,
   {object}: Subject,
-  type: string,
   body: unknown,
-  dryRun: boolean,
+  {query, headers}: Pick<Call, 'query' | 'headers'>,
 ): Call {
-  return {
-    verb: 'patch',
-    method: 'PATCH',
-    key: keyOf(object),
-    query: {fieldManager, dryRun: dryRun ? 'All' : undefined},
-    headers: {'content-type': `application/${type}`},
-    body: toBody(body),
-    signal,
-  }
+  return {verb: 'patch', method: 'PATCH', key: keyOf(object), query, headers, body: toBody(body), signal}
 }
 
 function applyCall(context: Sender, target: Subject, options: ApplyOptions): Call {
   const {dryRun, force, uid, wantsMetadataOnly} = options
-  const body = {...target.object, metadata: {...target.object.metadata, uid}}
-  const call = patchCall(context, target, 'apply-patch+yaml', body, dryRun)
-  const headers = {...call.headers, ...(wantsMetadataOnly && {accept: metadataOnly('PartialObjectMetadata')})}
-  // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
-  return {...call, headers, query: {...call.query, force: force || undefined, fieldValidation: 'Ignore'}}
+  const {object} = target
+  return patchCall(context, target, uid ? {...object, metadata: {...object.metadata, uid}} : object, {
+    query: {
+      fieldManager: context.fieldManager,
+      dryRun: dryRun ? 'All' : undefined,
+      force: force || undefined,
+      // An apply always refuses unknown fields. Validation would only parse the body again, for keys that occur twice.
+      fieldValidation: 'Ignore',
+    },
+    headers: {
+      'content-type': 'application/apply-patch+yaml',
+      accept: wantsMetadataOnly ? metadataOnly('PartialObjectMetadata') : 'application/json',
+    },
+  })
 }
 
 export function serverSideApply(context: Sender, target: Subject, options: ApplyOptions): Promise<AnyObject> {
@@ -90,7 +90,10 @@ export function jsonPatch(
 ): Promise<AnyObject> {
   return context.client.callForObject(
     target.resource,
-    patchCall(context, target, 'json-patch+json', operations, dryRun),
+    patchCall(context, target, operations, {
+      query: {fieldManager: context.fieldManager, dryRun: dryRun ? 'All' : undefined},
+      headers: {'content-type': 'application/json-patch+json'},
+    }),
   )
 }
 

@@ -127,8 +127,8 @@ export function resolveTargets(
   const targets = manifests.map(({object: written, origin}): ResolvedManifest => {
     const kind = groupKindOf(written)
     const definition = definitions.get(kind)
-    const location = locate(written, served.get(kind) ?? [], catalog, definition)
-    const namespace = location.resource.namespaced
+    const {resource, readable, obstacle} = locate(written, served.get(kind) ?? [], catalog, definition)
+    const namespace = resource.namespaced
       ? (written.metadata.namespace ?? set.inventory.namespace)
       : undefined
     const object = asMember(written, namespace, context, owner)
@@ -137,7 +137,16 @@ export function resolveTargets(
       faults.add(origin, `${objectText(object)} carries another set's ${PART_OF} label; remove it`)
     if (identity === inventory)
       faults.add(origin, `${objectText(object)} has the name of this set's inventory`)
-    return {...location, object, origin, identity, definition, place: placeOf(kind, namespace)}
+    return {
+      resource,
+      readable,
+      obstacle,
+      object,
+      origin,
+      identity,
+      definition,
+      place: placeOf(kind, namespace),
+    }
   })
   // Only now is it known which namespaces mean nothing.
   const distinct = withoutDuplicates(targets, '', faults)

@@ -10,15 +10,15 @@ const isMergeable = (value: unknown): value is Record<string, unknown> =>
 /** Equality of JSON values, where a field that is `undefined` is a field that is missing. */
 export function sameJson(a: unknown, b: unknown): boolean {
   if (a === b) return true
+  if (typeof a !== 'object' || typeof b !== 'object') return false
   if (a instanceof Sensitive) return b instanceof Sensitive && a.equals(b)
   if (Array.isArray(a)) {
     return Array.isArray(b) && a.length === b.length && a.every((item, index) => sameJson(item, b[index]))
   }
   if (!isMergeable(a) || !isMergeable(b)) return false
-  return (
-    Object.keys(a).every((key) => sameJson(a[key], b[key])) &&
-    Object.keys(b).every((key) => b[key] === undefined || Object.hasOwn(a, key))
-  )
+  for (const key in a) if (!sameJson(a[key], b[key])) return false
+  for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false
+  return true
 }
 
 /** The part of `wanted` that would change `current`, or nothing. Fields left `undefined` stay as they are. */

@@ -26,6 +26,11 @@ function watchingKeys(): LoadOptions['onScalar'] {
   }
 }
 
+function setField(record: Record<string, unknown>, key: string, value: unknown): void {
+  if (key !== '__proto__') record[key] = value
+  else Object.defineProperty(record, key, {value, enumerable: true, writable: true, configurable: true})
+}
+
 /** A copy in which aliases share nothing and merges are carried out. */
 function expand(value: unknown, lines?: Lines): unknown {
   if (typeof value === 'string') return value.startsWith(MERGE_KEY) ? '<<' : value
@@ -33,20 +38,21 @@ function expand(value: unknown, lines?: Lines): unknown {
     throw new UnreadableYaml('the document holds .inf or .nan, which JSON cannot carry')
   if (typeof value !== 'object' || value === null) return value
   if (Array.isArray(value)) return value.map((item) => expand(item, lines))
-  const fields: [string, unknown][] = []
-  for (const [key, raw] of Object.entries(value)) {
-    const field = expand(raw, lines)
+  const copy: Record<string, unknown> = {}
+  // A provider has 20,000 keys, and a list of entries would cost several times as much.
+  for (const key in value) {
+    const field = expand(Reflect.get(value, key), lines)
     if (key === '[object Object]')
       throw new UnreadableYaml('a key is a map, as an unfilled {{ template }} would be')
-    if (!key.startsWith(MERGE_KEY)) fields.push([key.replace(NUMBERED, ''), field])
+    if (key[0] !== '\0') setField(copy, key, field)
+    else if (!key.startsWith(MERGE_KEY)) setField(copy, key.replace(NUMBERED, ''), field)
     else {
       for (const merged of [field].flat().reverse()) {
         if (!isRecord(merged)) throw new UnreadableYaml('`<<` needs a map or a list of maps')
-        for (const entry of Object.entries(merged)) fields.push(entry)
+        for (const entry of Object.entries(merged)) setField(copy, ...entry)
       }
     }
   }
-  const copy = Object.fromEntries(fields)
   const line = lines?.get(value)
   if (line !== undefined) lines?.set(copy, line)
   return copy

@@ -3,7 +3,7 @@ export function* splitYaml(joined: string): Generator<string> {
   // Files that were joined with `cat` keep their byte-order marks.
   const text = joined.replaceAll('\n\ufeff', '\n')
   let start = 0
-  for (const {index} of text.matchAll(/\n(?=---(?:\s|$))/g)) {
+  for (const {index} of text.matchAll(/\n---(?=\s|$)/g)) {
     yield* splitJson(text.slice(start, index + 1))
     start = index + 1
   }
