@@ -36,6 +36,8 @@ export interface Context extends Policy {
   /** Tells this process from other runs of the set. */
   readonly runName: string
   readonly signal: AbortSignal
+  /** The run waits for its objects or watches them, and so needs each whole as it was written. */
+  readonly followsObjects: boolean
   /** Says what the pass is busy with. */
   progress(text: string, isLongWait?: boolean): void
 }

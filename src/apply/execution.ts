@@ -139,13 +139,16 @@ export class Execution {
       dryRun: false,
       force: context.forceConflicts || step.force === true,
       uid: live?.metadata.uid,
+      wantsMetadataOnly: !context.followsObjects && !context.adopt,
     }
     if (live && context.adopt) await takeOver(context, target, live)
     let result = await serverSideApply(context, target, options)
     // An object without managed fields gets an entry for its old ones only now.
     if (context.adopt && (await takeOver(context, target, result)))
       result = await serverSideApply(context, target, options)
-    return {...step, live: result}
+    if (!options.wantsMetadataOnly) return {...step, live: result}
+    // A CRD's status says whether it is established, and no apply changes that.
+    return groupKindOf(result) === CRD ? {...step, live: {...result, status: live?.status}} : step
   }
 
   private async attempt(step: Step, work: () => Promise<Step>): Promise<Step> {

@@ -1,6 +1,6 @@
 import type {Catalog} from '../kube/discovery.js'
 import {ApiError} from '../kube/errors.js'
-import type {AnyObject, KubeObject} from '../model/object.js'
+import type {AnyObject} from '../model/object.js'
 import {readinessOf} from '../model/readiness.js'
 import {planInstallation} from './clusterctl.js'
 import {componentRefusals} from './component.js'
@@ -8,16 +8,17 @@ import type {Context} from './context.js'
 import {Execution} from './execution.js'
 import {findFormerSets} from './former-sets.js'
 import type {Input} from './input/load.js'
-import {Inventory, PART_OF} from './inventory.js'
+import {type Inventory, PART_OF} from './inventory.js'
 import {planRemovals} from './keeping.js'
 import {unadoptedNotices, unprovenNotices} from './leftovers.js'
 import {isProvenMember, type Removal} from './pruning.js'
 import {named, type Report, toItem} from './report.js'
 import {awaitTurn, Overtaken, otherRun} from './run-lock.js'
 import {shareNamespaces} from './sharing.js'
+import {readStart, type Start} from './start.js'
 import {isChange, isStopper, type Step} from './step.js'
 import {type Survey, survey} from './survey.js'
-import {readOwner, resolveTargets} from './targets.js'
+import {resolveTargets} from './targets.js'
 import {judge, type Verdict} from './verdict.js'
 import {awaitReady} from './waiting.js'
 
@@ -30,6 +31,8 @@ export interface Pass {
 interface PassOptions {
   /** What the server serves now. */
   catalog(): Promise<Catalog>
+  /** Serves the first attempt, if it has been read ahead. */
+  readonly start?: Promise<Start>
   /** How long to wait for readiness, if at all. */
   readonly waitMs?: number
   beforeWriting(): void
@@ -59,13 +62,6 @@ function account(verdict: Verdict, deeds: Deeds): Pick<Report, 'items' | 'skippe
   }
 }
 
-/** What a pass reads first. */
-interface Start {
-  readonly catalog: Catalog
-  readonly inventory: Inventory
-  readonly owner?: KubeObject
-}
-
 /** What the set holds today. Sets that are about to be merged into it count only if it is new. */
 function membersOf(context: Context, {live, strays}: Survey, inventory: Inventory): AnyObject[] {
   const ids = [context.set.id, ...((inventory.exists ? inventory : context.set).formerIds ?? [])]
@@ -80,7 +76,7 @@ function membersOf(context: Context, {live, strays}: Survey, inventory: Inventor
 async function attemptPass(
   given: Context,
   input: Input,
-  {catalog, inventory, owner}: Start,
+  {catalog, inventory, owner, lists}: Start,
   options: PassOptions,
 ): Promise<Pass> {
   const {
@@ -101,6 +97,7 @@ async function attemptPass(
     resolved,
     [inventory, ...formerSets].flatMap(({places}) => places),
     catalog,
+    lists,
   )
   const targets = shareNamespaces(context, resolved, seen)
   const verdict = await judge(
@@ -161,16 +158,12 @@ async function attemptPass(
 /** Waits for any other run of the set, and starts over if one gets in between the verdict and the first write. */
 export async function runPass(context: Context, input: Input, options: PassOptions): Promise<Pass> {
   const deadline = performance.now() + context.timeoutMs
-  for (;;) {
+  for (let ahead = options.start; ; ahead = undefined) {
     context.progress('Reading the cluster')
-    const [catalog, inventory, owner] = await Promise.all([
-      options.catalog(),
-      Inventory.read(context),
-      readOwner(context),
-    ])
-    const rival = context.dryRun ? undefined : otherRun(context, inventory)
+    const start = await (ahead ?? readStart(context, options.catalog()))
+    const rival = context.dryRun ? undefined : otherRun(context, start.inventory)
     try {
-      if (!rival) return await attemptPass(context, input, {catalog, inventory, owner}, options)
+      if (!rival) return await attemptPass(context, input, start, options)
     } catch (error) {
       if (!(error instanceof Overtaken)) throw error
     }

@@ -16,7 +16,7 @@ export interface Finding {
 
 export interface Step extends Finding {
   readonly target: ResolvedManifest
-  /** The object as it was last read or written. */
+  /** The object as it was last read, or as it was written if the run follows its objects. */
   readonly live?: AnyObject
   /** The verdict found conflicts, all of which the user's flags allow. */
   readonly force?: boolean

@@ -1,3 +1,4 @@
+import type {Listing} from '../kube/client.js'
 import type {Catalog} from '../kube/discovery.js'
 import {ApiError} from '../kube/errors.js'
 import {type AnyObject, keyOf} from '../model/object.js'
@@ -26,6 +27,9 @@ export interface Survey {
   readonly blindSpots: ReadonlyMap<Place, string>
 }
 
+/** The lists that one attempt has asked for, so that none is asked for twice. */
+export type MemberLists = Map<string, Promise<Listing<AnyObject>>>
+
 /** A refusal is about one object or kind. Any other failure ends the pass. */
 export function asRefusal(error: unknown): ApiError {
   if (error instanceof ApiError && error.kind !== 'unauthorized') return error
@@ -37,7 +41,10 @@ class Surveyor implements Survey {
   readonly strays: Member[] = []
   readonly blindSpots = new Map<Place, string>()
 
-  constructor(private readonly context: Context) {}
+  constructor(
+    private readonly context: Context,
+    private readonly lists: MemberLists,
+  ) {}
 
   async visit(
     place: Place,
@@ -45,17 +52,19 @@ class Surveyor implements Survey {
     targets: readonly ResolvedManifest[],
     isRecorded: boolean,
   ): Promise<void> {
-    const {client, set, signal} = this.context
+    const {set} = this.context
     const {namespace} = splitPlace(place)
     const selectors = [
       memberSelector(set),
       ...(place === 'Namespace' && isRecorded ? [sharingLabel(set)] : []),
     ]
-    const listing = await Promise.all(
-      selectors.map((labelSelector) => client.list(resource, {namespace, labelSelector, signal})),
-    )
-      .then((listings) => listings.flatMap(({items}) => items))
-      .catch(asRefusal)
+    const [listing] = await Promise.all([
+      Promise.all(selectors.map((selector) => this.list(place, resource, selector)))
+        .then((listings) => listings.flatMap(({items}) => items))
+        .catch(asRefusal),
+      // A place that is not on record seldom has members, so its objects do not wait for that list.
+      isRecorded ? undefined : this.lookFor(targets, resource, namespace),
+    ])
     if (listing instanceof ApiError && isRecorded) this.blindSpots.set(place, listing.message)
     const members = new Map(
       (listing instanceof ApiError ? [] : listing).map((item) => [identityOf(item), item]),
@@ -68,16 +77,37 @@ class Surveyor implements Survey {
       return false
     })
     for (const object of members.values()) this.strays.push({object, resource, place})
+    if (isRecorded) await this.lookFor(unseen, resource, namespace)
+  }
+
+  private list(
+    place: Place,
+    resource: Resource<AnyObject>,
+    labelSelector: string,
+  ): Promise<Listing<AnyObject>> {
+    const {client, signal} = this.context
+    const {namespace} = splitPlace(place)
+    const key = `${place} ${resource.versions[0]} ${labelSelector}`
+    const listing = this.lists.get(key) ?? client.list(resource, {namespace, labelSelector, signal})
+    this.lists.set(key, listing)
+    return listing
+  }
+
+  private async lookFor(
+    targets: readonly ResolvedManifest[],
+    resource: Resource,
+    namespace?: string,
+  ): Promise<void> {
     await Promise.all(
-      (await this.thatMayExist(unseen, resource, namespace)).map((target) => this.read(target)),
+      (await this.thatMayExist(targets, resource, namespace)).map((target) => this.read(target)),
     )
   }
 
   private async thatMayExist(
-    targets: ResolvedManifest[],
+    targets: readonly ResolvedManifest[],
     resource: Resource,
     namespace?: string,
-  ): Promise<ResolvedManifest[]> {
+  ): Promise<readonly ResolvedManifest[]> {
     if (targets.length < WORTH_A_LIST) return targets
     const {client, signal} = this.context
     const listing = await client.list(resource, {namespace, metadataOnly: true, signal}).catch(asRefusal)
@@ -99,13 +129,14 @@ export async function survey(
   targets: readonly ResolvedManifest[],
   recorded: readonly Place[],
   catalog: Catalog,
+  lists: MemberLists = new Map(),
 ): Promise<Survey> {
   const served = servedByKind(catalog)
   const byPlace = new Map(recorded.map((place): [Place, ResolvedManifest[]] => [place, []]))
   for (const target of targets) {
     if (!byPlace.get(target.place)?.push(target)) byPlace.set(target.place, [target])
   }
-  const surveyor = new Surveyor(context)
+  const surveyor = new Surveyor(context, lists)
   const visits = [...byPlace].map(async ([place, here]) => {
     const {groupKind} = splitPlace(place)
     const resource = here[0]?.readable ?? served.get(groupKind)?.[0]

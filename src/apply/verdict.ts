@@ -233,24 +233,30 @@ export async function judge(
     places: [...inventory.places, ...after.places, ...planned.map(({place}) => place)],
     formerIds: context.set.formerIds ?? [],
   }
+  // Any write needs the lock, which is on the inventory. It is tried as soon as one is known to be due.
+  let inventoryTrial: Promise<string | undefined> | undefined
+  const tryInventory = (): Promise<string | undefined> =>
+    (inventoryTrial ??= court.inventoryProblem(inventory, during))
   let judged = 0
-  const judgeOne = (target: ResolvedManifest): Promise<Step> =>
-    court.step(target).finally(() => context.progress(`Checking: ${++judged} of ${targets.length}`))
+  const judgeOne = async (target: ResolvedManifest): Promise<Step> => {
+    const step = await court.step(target)
+    context.progress(`Checking: ${++judged} of ${targets.length}`)
+    if (isChange(step)) tryInventory().catch(() => {})
+    return step
+  }
   const isRecorded = inventory.holds(during) && inventory.holds(after)
-  const [steps, removals, earlyProblem] = await Promise.all([
+  const [steps, removals] = await Promise.all([
     concurrently(targets, ({object}) => object, judgeOne),
     concurrently(
       planned,
       ({object}) => object,
       (removal) => court.removal(removal),
     ),
-    isRecorded ? undefined : court.inventoryProblem(inventory, during),
+    isRecorded ? undefined : tryInventory(),
   ])
   const hasWrites =
     !isRecorded || [...steps, ...removals].some(isChange) || removals.some(({isLeaving}) => isLeaving)
-  // Any write needs the lock, which is on the inventory.
-  const inventoryProblem =
-    isRecorded && hasWrites ? await court.inventoryProblem(inventory, during) : earlyProblem
+  const inventoryProblem = hasWrites ? await tryInventory() : undefined
   const blindSpots = context.prune ? [...survey.blindSpots.values()] : []
   const problems = [
     ...blindSpots.map((cause) => `--prune cannot see all that the set holds. ${cause}`),

@@ -49,17 +49,16 @@ function* unlisted(
   }
 }
 
-/** Every document of a YAML or JSON text, with Lists unpacked. */
-export function parseDocuments({name, text}: SourceText, context: ParseContext): Document[] {
+/** Every document of a YAML or JSON text, with Lists unpacked. Each is parsed when it is asked for. */
+export function* parseDocuments({name, text}: SourceText, context: ParseContext): Generator<Document> {
   const {faults, allowance, notices, originalLine = (line) => line} = context
-  const documents: Document[] = []
   let firstLine = 1
   for (const part of splitYaml(text)) {
     const top = firstLine
     const originAt = (line: number): Origin => ({source: name, line: originalLine(top + line)})
     const content = part.replace(/^---/, '').search(CONTENT)
     const start = lineBreaksIn(part.replace(/^---/, '').slice(0, Math.max(0, content)))
-    if ((part.match(/^kind:/gm)?.length ?? 0) > 1)
+    if (`\n${part}`.split('\nkind:', 3).length > 2)
       notices.push(
         `${originText(originAt(start))}: this document has more than one kind, and the last wins. Is a --- missing?`,
       )
@@ -72,7 +71,7 @@ export function parseDocuments({name, text}: SourceText, context: ParseContext):
       for (const [at, whole] of wholes.entries())
         for (const [value, line, within] of unlisted(whole, start, lines, [at])) {
           const lineOf = (path: FieldPath) => originAt(findLine([...within, ...path]) ?? line).line
-          documents.push({value, origin: originAt(line), lineOf})
+          yield {value, origin: originAt(line), lineOf}
         }
     } catch (error) {
       if (!(error instanceof UnreadableYaml)) throw error
@@ -80,5 +79,4 @@ export function parseDocuments({name, text}: SourceText, context: ParseContext):
     }
     firstLine += lineBreaksIn(part)
   }
-  return documents
 }

@@ -1,4 +1,5 @@
 import type {Readable} from 'node:stream'
+import {setImmediate as nextTurn} from 'node:timers/promises'
 import type {Client} from '../../kube/client.js'
 import {BadInput} from '../../model/failure.js'
 import {textAt} from '../../model/fields.js'
@@ -14,7 +15,7 @@ import {
   fetchConfigMaps,
   providerName,
 } from './config-maps.js'
-import {parseDocuments} from './documents.js'
+import {type Document, parseDocuments} from './documents.js'
 import {Allowance, Faults, originText, type SourceText} from './faults.js'
 import {FileReader, listFiles} from './files.js'
 import {hasPlaceholderImage, replaceImages} from './images.js'
@@ -48,6 +49,9 @@ export interface Input {
   readonly notices: readonly string[]
 }
 
+/** So much text takes about as long to parse as a server takes to answer a few requests. */
+const LONG_TEXT = 200_000
+
 /** Looks at one document where it can, and with stand-ins for the variables, which raw YAML may not allow. */
 function isOfProvider({name, text}: SourceText): boolean {
   const allowance = new Allowance()
@@ -55,7 +59,7 @@ function isOfProvider({name, text}: SourceText): boolean {
     if (!part.includes(PROVIDER_LABEL)) continue
     const faults = new Faults()
     const filled = new Substitution(new Map(), faults).fill({name, text: part})
-    const documents = parseDocuments(filled, {faults, allowance, notices: []})
+    const documents = [...parseDocuments(filled, {faults, allowance, notices: []})]
     if (documents.some(({value}) => textAt(value, 'metadata', 'labels', PROVIDER_LABEL))) return true
   }
   return false
@@ -101,6 +105,15 @@ function setNames(
   return {setName: inside, formerSetName: providerName(map)}
 }
 
+/** The set's name as far as it shows before the text is parsed. It may be wrong. */
+function likelySetName(sources: readonly SourceText[], map?: KubeObject): string | undefined {
+  if (map && declaredProvider(map)) return providerName(map)
+  const [label = ''] = sources.flatMap(
+    ({text}) => /cluster\.x-k8s\.io\/provider: "?([\w-]+)/.exec(text)?.[1] ?? [],
+  )
+  return setNameOf([{metadata: {name: '', labels: {[PROVIDER_LABEL]: label}}}])
+}
+
 /** Reads a set's manifests, as often as asked. */
 export class InputLoader {
   private readonly files: FileReader
@@ -114,8 +127,8 @@ export class InputLoader {
     this.files = new FileReader(options.stdin, signal)
   }
 
-  /** Throws one `BadInput` with every fault. */
-  async load(): Promise<Input> {
+  /** Throws one `BadInput` with every fault. Requests that `beforeLongParse` starts go on during the parse. */
+  async load(beforeLongParse?: (likelySetName?: string) => Promise<void>): Promise<Input> {
     const {configMap, variables, images, namespace, prune, providerVersion} = this.options
     const substitute = this.options.substitute ?? (configMap || variables ? true : undefined)
     const faults = new Faults()
@@ -123,7 +136,9 @@ export class InputLoader {
     const maps =
       configMap && this.client ? await fetchConfigMaps(this.client, configMap, notices, this.signal) : []
     const components = await Promise.all(maps.map((map) => componentsOf(map, faults)))
-    const sources = [...components, ...(await this.readFiles(faults))]
+    const sources = [...components, ...(await this.readFiles(faults))].filter(
+      (source) => source !== undefined,
+    )
     const readFile = (path: string): Promise<SourceText | undefined> =>
       this.files.read(path, faults, new Allowance())
     const substitution = new Substitution(
@@ -131,30 +146,30 @@ export class InputLoader {
       faults,
     )
     const allowance = new Allowance()
-    const written = sources
-      .filter((source) => source !== undefined)
-      .flatMap((source) => {
-        const filled = (substitute ?? isOfProvider(source)) ? substitution.fill(source) : undefined
-        if (!filled && substitute === undefined) notices.push(...placeholderNotices(source))
-        return parseDocuments(filled ?? source, {
-          faults,
-          allowance,
-          notices,
-          originalLine: filled?.originalLine,
-        })
-      })
-      .flatMap((document) => toManifest(document, faults) ?? [])
+    const [map] = maps
+    const isLong = sources.reduce((sum, {text}) => sum + text.length, 0) > LONG_TEXT
+    if (isLong) await beforeLongParse?.(likelySetName(sources, map))
+    const documents: Document[] = []
+    for (const source of sources) {
+      const filled = (substitute ?? isOfProvider(source)) ? substitution.fill(source) : undefined
+      if (!filled && substitute === undefined) notices.push(...placeholderNotices(source))
+      const context = {faults, allowance, notices, originalLine: filled?.originalLine}
+      for (const document of parseDocuments(filled ?? source, context)) {
+        documents.push(document)
+        if (isLong) await nextTurn()
+      }
+    }
+    const written = documents.flatMap((document) => toManifest(document, faults) ?? [])
     substitution.reportUnset()
     const manifests = withoutDuplicates(written, namespace, faults)
     faults.throwIfAny()
     if (manifests.length === 0) {
-      const names = someOf(sources.flatMap((source) => source?.name ?? []))
+      const names = someOf(sources.map(({name}) => name))
       throw new BadInput(`There are no objects in ${names}.`, 'Nothing was written or pruned.')
     }
     for (const source of prune ? sources : [])
-      if (source?.text.trim() === '')
+      if (source.text.trim() === '')
         faults.add({source: source.name}, 'it is empty, so --prune could delete what it held')
-    const [map] = maps
     const found = findProviders(manifests, map && declaredProvider(map))
     // A mirror's tag need not be the release's, so the image as it is written comes first.
     const versions = found.map(

@@ -1,6 +1,6 @@
 import {gzipSync} from 'node:zlib'
-import {beforeAll, describe, expect, test} from 'vitest'
-import {capk, kubectl, startCapk} from '../../support/index.js'
+import {beforeAll, describe, expect, onTestFinished, test} from 'vitest'
+import {capk, kubectl, startCapk, startFaultProxy} from '../../support/index.js'
 import {cluster} from './cluster.js'
 import {
   asAdmin,
@@ -314,6 +314,49 @@ spec:
     expect(
       (await capk(['apply', '-n', s.name, '--provider', 'none'], {kubeconfig: cluster.product})).code,
     ).toBe(2)
+  })
+})
+
+describe('a long input', () => {
+  const long = configMap('long', {text: 'x'.repeat(250_000)})
+  const provided = (provider: string) =>
+    configMap(provider, {}, {labels: {'cluster.x-k8s.io/provider': provider}})
+
+  test('has its set read ahead, and nothing read twice', async () => {
+    const s = await scene(cluster)
+    await s.apply([long, secret('s', {k: 'v'})])
+    const repeat = await s.apply([long, secret('s', {k: 'v'})])
+    expect(outcomes(repeat.json)).toEqual({'ConfigMap/long': 'unchanged', 'Secret/s': 'unchanged'})
+    const verbs = repeat.requests.filter(({resource}) => resource).map(({verb}) => verb)
+    expect(verbs).toEqual(['get', 'list', 'list'])
+    const upgrade = await s.apply([long, configMap('new')], ['--prune'])
+    expect(outcomes(upgrade.json)).toEqual({
+      'ConfigMap/long': 'unchanged',
+      'ConfigMap/new': 'created',
+      'Secret/s': 'pruned',
+    })
+  })
+
+  test('takes nothing from a set that it only seemed to name', async () => {
+    const s = await scene(cluster)
+    await s.apply([provided('other'), secret('s', {k: 'v'})], ['--set-name', 'other'])
+    const input = `# cluster.x-k8s.io/provider: other\n${asText([provided('mine'), long])}`
+    const flags = ['-f', '-', '-n', s.name, '--prune', '-o', 'json']
+    const {json} = await capk(['apply', ...flags], {kubeconfig: cluster.product, input})
+    expect(json.set.name).toBe('mine')
+    expect(outcomes(json)).toEqual({'ConfigMap/mine': 'created', 'ConfigMap/long': 'created'})
+    expect((await s.read(configMap('capk-set-mine'))).data.places).toBe(`ConfigMap/${s.name}\n`)
+  })
+
+  test('has its faults told while the server is silent', async () => {
+    const proxy = await startFaultProxy(cluster)
+    onTestFinished(() => proxy.close())
+    proxy.goSilent()
+    const {code, stderr} = await capk(['apply', '-f', '-', '--set-name', 'demo', '--request-timeout', '0'], {
+      kubeconfig: cluster.product.kubeconfigWith({server: proxy.url}),
+      input: asText([long, configMap('')]),
+    })
+    expect([code, stderr]).toEqual([2, expect.stringContaining('metadata.name is missing')])
   })
 })
 

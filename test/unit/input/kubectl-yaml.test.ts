@@ -62,7 +62,7 @@ it('YAML has the value that kubectl gives it, or both refuse it', async () => {
 
 function refusalOf(text: string) {
   const faults = new Faults()
-  parseDocuments({name: 'file', text}, {faults, allowance: new Allowance(), notices: []})
+  Array.from(parseDocuments({name: 'file', text}, {faults, allowance: new Allowance(), notices: []}))
   return () => faults.throwIfAny()
 }
 
@@ -78,3 +78,21 @@ it.each([
   ['{"a": "b"}\n// why\n', 'file:2: broken YAML: a // comment'],
   ['a: b\n~: c\n', 'file:2: a key is null'],
 ])('%j is refused with its cause and line', (text, message) => expect(refusalOf(text)).toThrow(message))
+
+it('a key named __proto__ is a key like any other', () =>
+  expect(JSON.stringify(ours('spec:\n  __proto__: {a: 1}\n  b: {<<: {__proto__: 2}}\n'))).toBe(
+    '{"__proto__":{"a":1},"b":{"__proto__":2}}',
+  ))
+
+it.each([
+  ['kind: A\nkind: B\n', 1],
+  ['a: 1\nkind: A\nb: 2\nkind: B\n', 1],
+  ['kind: A\nb:\n  kind: B\n---\nkind: C\n', 0],
+  ['a: 1\n', 0],
+])('%j gets %i notices of a missing ---', (text, count) => {
+  const notices = []
+  Array.from(
+    parseDocuments({name: 'file', text}, {faults: new Faults(), allowance: new Allowance(), notices}),
+  )
+  expect(notices).toHaveLength(count)
+})
