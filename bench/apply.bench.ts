@@ -1,16 +1,19 @@
 // `kubectl capk apply` beside `kubectl apply --server-side`, whole processes, on one real API server.
+import {execFileSync} from 'node:child_process'
 import {readFileSync, writeFileSync} from 'node:fs'
 import {join} from 'node:path'
 import {setTimeout as sleep} from 'node:timers/promises'
 import {componentsOf} from '../src/apply/input/config-maps.js'
 import {Faults} from '../src/apply/input/faults.js'
 import {Substitution} from '../src/apply/input/substitution.js'
+import {qualifiedName} from '../src/model/resource.js'
 import {
   capk,
   kubectl,
   parseObjects,
   Running,
   startClusters,
+  type TestCluster,
   upstreamMissing,
   upstreamPath,
 } from '../test/support/index.js'
@@ -18,9 +21,10 @@ import {costOf, interleaved, median, report, timed} from './measure.js'
 
 const OBJECTS = 500
 const ROUNDS = 9
-const PROVIDER_ROUNDS = 3
+const PROVIDER_ROUNDS = 5
 /** A server goes on working after a CRD is written, which must not cost the next rival. */
 const SETTLING_MS = 1200
+const TICK_MS = 1000 / Number(execFileSync('getconf', ['CLK_TCK'], {encoding: 'utf8'}))
 const PAIRS = {
   CAPK: ['capk-v0.10.5', 'capk-v0.11.2'],
   'Cluster API': ['cluster-api-v1.13.5', 'cluster-api-v1.14.0'],
@@ -77,7 +81,31 @@ async function plainRelease(text: string, isConfigMap: boolean): Promise<string>
   return new Substitution(new Map(), faults).fill(source).text
 }
 
-/** Installs, upgrades and repeats on two new servers, and gives each rival's times. */
+function serverCpuMs({server}: TestCluster): number {
+  const fields = readFileSync(`/proc/${server.pid}/stat`, 'utf8').split(') ')[1]!.split(' ')
+  return (Number(fields[11]) + Number(fields[12])) * TICK_MS
+}
+
+/** Waits as `apply` does before its second stage, and as kubectl does not. */
+async function allServed({client}: TestCluster, definitions: string[]) {
+  for (;;) {
+    const served = (await client.schemas.discovery.refresh()).resources.map(qualifiedName)
+    if (definitions.every((name) => served.includes(name))) return
+    await sleep(20)
+  }
+}
+
+/** A command's time, the server's processor time meanwhile, and the time until its CRDs can be used. */
+async function costOn(cluster: TestCluster, definitions: string[], command: () => ReturnType<typeof capk>) {
+  const before = serverCpuMs(cluster)
+  const ms = await timed(() => succeeding(command()))
+  const serverMs = serverCpuMs(cluster) - before
+  return {ms, serverMs, servedMs: ms + (await timed(() => allServed(cluster, definitions)))}
+}
+
+type Cost = Awaited<ReturnType<typeof costOn>>
+
+/** Installs, upgrades and repeats on two new servers, and gives each rival's costs. */
 async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
   const options = {crds: ['upstream/cert-manager' as const]}
   const world = await startClusters({ours: options, theirs: options})
@@ -85,11 +113,15 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
     const isConfigMap = name === 'OpenShift'
     const plain = join(world.folder, 'plain.yaml')
     await world.theirs.apply({apiVersion: 'v1', kind: 'Namespace', metadata: {name: 'openshift-cluster-api'}})
-    const times = {ours: [] as number[], theirs: [] as number[]}
+    const costs = {ours: [] as Cost[], theirs: [] as Cost[]}
     for (const release of [...releases, releases.at(-1)]) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
-      writeFileSync(plain, await plainRelease(text, isConfigMap))
+      const plainText = await plainRelease(text, isConfigMap)
+      writeFileSync(plain, plainText)
+      const definitions = parseObjects(plainText)
+        .filter(({kind}) => kind === 'CustomResourceDefinition')
+        .map(({metadata}) => metadata.name)
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
@@ -100,10 +132,10 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
       }
       for (const rival of isOursFirst ? (['ours', 'theirs'] as const) : (['theirs', 'ours'] as const)) {
         await sleep(SETTLING_MS)
-        times[rival].push(await timed(() => succeeding(rivals[rival]())))
+        costs[rival].push(await costOn(world[rival], definitions, rivals[rival]))
       }
     }
-    return times
+    return costs
   } finally {
     await world.stop()
   }
@@ -114,8 +146,14 @@ async function provider(name: string, releases: string[]) {
   for (let round = 0; round < PROVIDER_ROUNDS; round++)
     lives.push(await lifeOf(name, releases, round % 2 === 0))
   for (const [at, step] of ['install', 'upgrade', 'repeat'].entries()) {
-    const of = (rival: keyof (typeof lives)[number]) => median(lives.map((life) => life[rival][at]!))
-    compare(`${name}: ${step}`, {ours: of('ours'), theirs: of('theirs')})
+    const medians = (what: keyof Cost) => ({
+      ours: median(lives.map(({ours}) => ours[at]![what])),
+      theirs: median(lives.map(({theirs}) => theirs[at]![what])),
+    })
+    compare(`${name}: ${step}`, medians('ms'))
+    if (step === 'repeat') continue
+    compare('  until its CRDs are served', medians('servedMs'))
+    compare("  the server's processor time", medians('serverMs'))
   }
 }
 
