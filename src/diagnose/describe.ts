@@ -2,8 +2,8 @@ import {type Found, type Gap, Graph, ifFound} from '../fleet/graph.js'
 import * as kinds from '../fleet/kinds.js'
 import {relationsFrom} from '../fleet/relations.js'
 import type {FleetSource} from '../fleet/source.js'
-import {clusterNameOf} from '../model/cluster-api.js'
-import {MANAGEMENT} from '../model/cluster-ref.js'
+import {clusterNameOf, isControlPlaneInitialized, type Machine} from '../model/cluster-api.js'
+import {MANAGEMENT, workloadRef} from '../model/cluster-ref.js'
 import {placeOfService} from '../model/infra-place.js'
 import {ifPresent} from '../model/seen.js'
 import {
@@ -11,6 +11,7 @@ import {
   type AssessmentContext,
   assessCluster,
   assessLoose,
+  assessMachine,
   assessPart,
   clusterKeyOf,
   clustersIn,
@@ -28,6 +29,11 @@ export interface DiagnosisOptions {
   readonly stuckAfterMs?: number
   /** What suggested commands need to reach the same management cluster. */
   readonly kubectlFlags?: readonly string[]
+  /**
+   * For a single look, whose answers never change, and which is described again as each comes in. Only what
+   * still waits is then judged again, and the tree is left out until nothing does.
+   */
+  readonly settled?: Settled
 }
 
 /** One object, or the Clusters of a namespace. */
@@ -80,6 +86,8 @@ export function readAhead(source: FleetSource, namespace: string | undefined): v
     graph.list(infra, kinds.VirtualMachines, {namespace: home})
     graph.list(infra, kinds.Instances, {namespace: home})
   }
+  for (const {key, value} of graph.list(MANAGEMENT, kinds.Clusters, {namespace}) ?? [])
+    if (isControlPlaneInitialized(value)) graph.list(workloadRef(value, key.name), kinds.Nodes)
   const deployments = graph.list(MANAGEMENT, kinds.MachineDeployments, {namespace})
   if (
     deployments?.some(
@@ -106,21 +114,38 @@ export function gapNotices(gaps: readonly Gap[], messages: readonly string[]): s
   ]
 }
 
+/** The machines that rest on no pending answer, each with what could not be read for it. */
+export type Settled = Map<Machine, {readonly assessment: Assessment; readonly gaps: Graph['gaps']}>
+
+function recalled(machine: Found<Machine>, context: AssessmentContext, settled: Settled): Assessment {
+  const {source, gaps} = context.graph
+  const {misses} = source
+  let known = settled.get(machine.value)
+  if (!known) {
+    const graph = new Graph(source)
+    known = {assessment: assessMachine(machine, {...context, graph}), gaps: graph.gaps}
+    if (source.misses === misses) settled.set(machine.value, known)
+  }
+  for (const [id, gap] of known.gaps) gaps.set(id, gap)
+  return known.assessment
+}
+
 /** The tree and the blockers of a subject, from what its source has answered so far. */
 export function describe(source: FleetSource, subject: Subject, options: DiagnosisOptions = {}): Description {
   const graph = new Graph(source)
   const now = source.now()
+  const {misses} = source
+  const {stuckAfterMs, settled} = options
+  const context: AssessmentContext = {graph, now, stuckAfterMs, showsLaunchers: 'key' in subject}
   const roots = assessSubject(subject, {
-    graph,
-    now,
-    stuckAfterMs: options.stuckAfterMs,
-    showsLaunchers: 'key' in subject,
+    ...context,
+    recall: settled && ((machine) => recalled(machine, context, settled)),
   })
   const commands = new Commands(options.kubectlFlags ?? [])
   const groups = byCause(roots)
   const blockers = blockersOf(groups, graph, commands)
   const drawing = new TreeDrawing(graph)
-  const tree = roots.map((root) => drawing.subject(root))
+  const tree = settled && source.misses !== misses ? [] : roots.map((root) => drawing.subject(root))
   const controllers = controllerNotices(
     graph,
     ['provider', ...groups.flat().map(({verdict}) => verdict.turnOf)],

@@ -42,6 +42,8 @@ export interface Guest {
  * Objects come with the text of their reports masked.
  */
 export interface FleetSource {
+  /** Goes up with each answer that is pending. Files have none. */
+  readonly misses?: number
   /** The time to judge by. */
   now(): Date
   /** When what it holds of the management cluster was last known to be true. A Lease is judged by this. */

@@ -18,7 +18,11 @@ export function describe(
   signal: AbortSignal,
 ): Promise<{description: Description; subject: Subject; exit: ExitCode}> {
   const focus = focusOf(request)
-  const options = {stuckAfterMs: request.stuckAfterMs, kubectlFlags: kubectlFlagsOf(request.connection)}
+  const options = {
+    stuckAfterMs: request.stuckAfterMs,
+    kubectlFlags: kubectlFlagsOf(request.connection),
+    settled: new Map(),
+  }
   return withSource({...request, byName: isReadByName(focus)}, signal, async (open) => {
     const subject = await subjectOf(focus, request, open)
     const description = await open.settle(() => describeSubject(open.source, subject, options))

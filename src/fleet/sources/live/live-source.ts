@@ -88,7 +88,6 @@ const masked = <T extends Seen<unknown>>(seen: T): T =>
 /** The three clusters as a source. Lists, watches and the fallback to reads by name are the cache's. */
 export class LiveSource implements FleetSource {
   tracker?: Tracker
-  /** Goes up with each answer that is pending. */
   misses = 0
   readonly probes: Probes
   readonly reachability: Reachability
