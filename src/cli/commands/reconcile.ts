@@ -37,6 +37,9 @@ const inCluster = {helpGroup: 'IN-CLUSTER'}
 const guard = {helpGroup: 'GUARD'}
 const load = {helpGroup: 'LOAD', helpValue: '<number>'}
 
+/** A shorter run gains more by speed than by memory. */
+const LONG_RUN_MS = 5000
+
 export default class Reconcile extends CapkCommand {
   static override summary = 'Run the reconcilers in this process'
 
@@ -189,7 +192,7 @@ Exit codes: 0 settled or paused, 1 failed, 2 bad usage, 3 still waiting, 4 refus
     if (logsJson && (flags.output === 'yaml' || flags.output === 'wide'))
       throw new BadInput(`--log-format json cannot print -o ${flags.output}.`, 'Leave out one of them.')
     this.runsUntilStopped = watch
-    if (watch) keepHeapTight()
+    keepHeapTight(watch ? undefined : LONG_RUN_MS)
     const [{reconcile}, {exitOf}, {ReconcileView}] = await Promise.all([
       import('../../services/reconcile/run.js'),
       import('../../services/reconcile/report.js'),

@@ -4,6 +4,6 @@ import {setFlagsFromString} from 'node:v8'
 const LOADING_MS = 1000
 
 /** For commands that stay and make much garbage. Left alone, V8 lets a heap grow to four times what is live. */
-export function keepHeapTight(): void {
-  setTimeout(() => setFlagsFromString('--heap-growing-percent=40'), LOADING_MS).unref()
+export function keepHeapTight(afterMs = LOADING_MS): void {
+  setTimeout(() => setFlagsFromString('--heap-growing-percent=40'), afterMs).unref()
 }

@@ -77,36 +77,49 @@ function usersOf({users}: Mapping): unknown[] {
   })
 }
 
-/** Ways to put `users` in, from the one that keeps most of the text to the one that keeps least. */
-function* rewrites(text: string, wanted: Mapping, user: Mapping): Generator<string> {
+/** The text around its `users`. Without any, that place is its end. */
+function aroundUsers(text: string): {before: string; section?: string; after: string} {
   const ended = text.endsWith('\n') ? text : `${text}\n`
-  const section = /^["']?users["']?[ \t]*:.*\r?\n(?:(?:[ \t#-].*)?\r?\n)*/m.exec(ended)
-  if (section) {
-    // Comments at the section's end are about whatever comes next.
-    const body = section[0].replace(/(?<=\n)(?:#.*\r?\n|\r?\n)+$/, '')
-    const [before, after] = [ended.slice(0, section.index), ended.slice(section.index + body.length)]
-    const indent = /^([ \t]*)- /m.exec(body)?.[1] ?? ''
-    yield before + body + dump([user]).replace(/^(?=.)/gm, indent) + after
-    yield before + dump({users: wanted.users}) + after
-  } else {
-    yield ended + dump({users: wanted.users})
-    const header = headerOf(text)
-    yield header + dump({users: wanted.users}) + text.slice(header.length)
-  }
-  yield headerOf(text) + dump(wanted)
+  const found = /^["']?users["']?[ \t]*:.*\r?\n(?:(?:[ \t#-].*)?\r?\n)*/m.exec(ended)
+  if (!found) return {before: ended, after: ''}
+  // Comments at the section's end are about whatever comes next.
+  const section = found[0].replace(/(?<=\n)(?:#.*\r?\n|\r?\n)+$/, '')
+  return {before: ended.slice(0, found.index), section, after: ended.slice(found.index + section.length)}
 }
 
-/** What cloud-config means once it has the user that the SSH check logs in as. Nothing for any other data. */
-function configWithSshUser(text: string, publicKey: string): {wanted: Mapping; user: Mapping} | undefined {
-  const config = /^[ \t]*#cloud-config/m.test(headerOf(text)) ? parse(text) : undefined
-  if (!config) return undefined
-  const user = {
+/** The usual edit, which needs no parsing: one more item in `users`. */
+function withItem(text: string, user: Mapping): string {
+  const {before, section, after} = aroundUsers(text)
+  if (!section) return before + dump({users: [user]})
+  const indent = /^([ \t]*)- /m.exec(section)?.[1] ?? ''
+  return before + section + dump([user]).replace(/^(?=.)/gm, indent) + after
+}
+
+/** Ways to put `users` in, from the one that keeps most of the text to the one that keeps least. */
+function* rewrites(text: string, wanted: Mapping, user: Mapping): Generator<string> {
+  yield withItem(text, user)
+  const {before, section, after} = aroundUsers(text)
+  const [header, users] = [headerOf(text), dump({users: wanted.users})]
+  yield before + users + after
+  if (!section) yield header + users + text.slice(header.length)
+  yield header + dump(wanted)
+}
+
+function sshUser(publicKey: string): Mapping {
+  return {
     name: SSH_USER,
     gecos: 'CAPK User',
     sudo: 'ALL=(ALL) NOPASSWD:ALL',
     groups: 'users, admin',
     ssh_authorized_keys: [publicKey],
   }
+}
+
+/** What cloud-config means once it has the user that the SSH check logs in as. Nothing for any other data. */
+function configWithSshUser(text: string, publicKey: string): {wanted: Mapping; user: Mapping} | undefined {
+  const config = /^[ \t]*#cloud-config/m.test(headerOf(text)) ? parse(text) : undefined
+  if (!config) return undefined
+  const user = sshUser(publicKey)
   const others = usersOf(config)
   const at = others.findIndex(isOurUser)
   const wanted = {
@@ -139,6 +152,8 @@ function meaningOf(text: string, config: Mapping): unknown {
 
 /** Whether user data is the given cloud-config with the SSH user, in any layout. Each text is parsed just once. */
 export function isWithSshUser(userData: string, text: string, publicKey: string): boolean {
+  // That edit was proved when it was made, and parsing would be a tenth of a settled pass.
+  if (userData === withItem(text, sshUser(publicKey))) return true
   const wanted = configWithSshUser(text, publicKey)?.wanted
   const actual = wanted && parse(userData)
   if (!wanted || !actual || userData.includes(MANGLED_JINJA)) return false
