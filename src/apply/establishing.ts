@@ -7,7 +7,9 @@ import type {Step} from './step.js'
 import {awaitReady} from './waiting.js'
 
 const ESTABLISHING_MS = 60_000
-const DISCOVERY_PAUSE_MS = 20
+/** A server establishes CRDs one by one, and each look at discovery takes time from that. */
+const PAUSE_PER_DEFINITION_MS = 10
+const LONGEST_PAUSE_MS = 100
 /** Only a CRD itself says why it is not served, so it is read once discovery has stood still for this long. */
 const STANDSTILL_MS = 1000
 
@@ -24,7 +26,7 @@ async function awaitServed(
 ): Promise<readonly Step[]> {
   let pending = definitions
   for (let movedAt = performance.now(); pending.length > 0 && performance.now() - movedAt < STANDSTILL_MS; ) {
-    await systemClock.sleep(DISCOVERY_PAUSE_MS, signal)
+    await systemClock.sleep(Math.min(LONGEST_PAUSE_MS, pending.length * PAUSE_PER_DEFINITION_MS), signal)
     signal.throwIfAborted()
     const catalog = await client.schemas.discovery.refresh().catch(() => undefined)
     const served = new Set(catalog?.resources.map(qualifiedName))
