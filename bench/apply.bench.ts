@@ -6,7 +6,6 @@ import {setTimeout as sleep} from 'node:timers/promises'
 import {componentsOf} from '../src/apply/input/config-maps.js'
 import {Faults} from '../src/apply/input/faults.js'
 import {Substitution} from '../src/apply/input/substitution.js'
-import {qualifiedName} from '../src/model/resource.js'
 import {
   capk,
   kubectl,
@@ -86,21 +85,11 @@ function serverCpuMs({server}: TestCluster): number {
   return (Number(fields[11]) + Number(fields[12])) * TICK_MS
 }
 
-/** Waits as `apply` does before its second stage, and as kubectl does not. */
-async function allServed({client}: TestCluster, definitions: string[]) {
-  for (;;) {
-    const served = (await client.schemas.discovery.refresh()).resources.map(qualifiedName)
-    if (definitions.every((name) => served.includes(name))) return
-    await sleep(20)
-  }
-}
-
-/** A command's time, the server's processor time meanwhile, and the time until its CRDs can be used. */
-async function costOn(cluster: TestCluster, definitions: string[], command: () => ReturnType<typeof capk>) {
+/** A command's time, and the server's processor time meanwhile. */
+async function costOn(cluster: TestCluster, command: () => ReturnType<typeof capk>) {
   const before = serverCpuMs(cluster)
   const ms = await timed(() => succeeding(command()))
-  const serverMs = serverCpuMs(cluster) - before
-  return {ms, serverMs, servedMs: ms + (await timed(() => allServed(cluster, definitions)))}
+  return {ms, serverMs: serverCpuMs(cluster) - before}
 }
 
 type Cost = Awaited<ReturnType<typeof costOn>>
@@ -117,11 +106,7 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
     for (const release of [...releases, releases.at(-1)]) {
       const file = upstreamPath('providers', `${release}.yaml`)
       const text = readFileSync(file, 'utf8')
-      const plainText = await plainRelease(text, isConfigMap)
-      writeFileSync(plain, plainText)
-      const definitions = parseObjects(plainText)
-        .filter(({kind}) => kind === 'CustomResourceDefinition')
-        .map(({metadata}) => metadata.name)
+      writeFileSync(plain, await plainRelease(text, isConfigMap))
       if (isConfigMap) await world.ours.apply(text)
       const source = isConfigMap
         ? ['--from-configmap', 'cluster-api', '-n', 'openshift-cluster-api']
@@ -132,7 +117,7 @@ async function lifeOf(name: string, releases: string[], isOursFirst: boolean) {
       }
       for (const rival of isOursFirst ? (['ours', 'theirs'] as const) : (['theirs', 'ours'] as const)) {
         await sleep(SETTLING_MS)
-        costs[rival].push(await costOn(world[rival], definitions, rivals[rival]))
+        costs[rival].push(await costOn(world[rival], rivals[rival]))
       }
     }
     return costs
@@ -151,9 +136,7 @@ async function provider(name: string, releases: string[]) {
       theirs: median(lives.map(({theirs}) => theirs[at]![what])),
     })
     compare(`${name}: ${step}`, medians('ms'))
-    if (step === 'repeat') continue
-    compare('  until its CRDs are served', medians('servedMs'))
-    compare("  the server's processor time", medians('serverMs'))
+    if (step !== 'repeat') compare("  the server's processor time", medians('serverMs'))
   }
 }
 
