@@ -45,6 +45,8 @@ export class BulkRead<T extends KubeObject> {
     const wanted = new Set(
       group.filter((object) => names.has(object.metadata.name) && this.resource.isWhole?.(object) === false),
     )
+    // Nobody would wait for a list that this one is not in, and so nobody would hear of its failure.
+    if (!wanted.has(partial)) return
     const fieldSelector = group
       .flatMap((object) => (wanted.has(object) ? [] : fieldDiffers('metadata.name', object.metadata.name)))
       .join()

@@ -1,5 +1,5 @@
 // How many requests `reconcile` sends, and in which order.
-import {afterAll, beforeAll, describe, expect, it} from 'vitest'
+import {afterAll, beforeAll, describe, expect, it, onTestFinished, vi} from 'vitest'
 import {OWNER_ANNOTATION, VM_LOCATION_ANNOTATION} from '../../../src/model/annotations.js'
 import {KubevirtMachines} from '../../../src/model/capk.js'
 import {CLUSTER_LABEL, Clusters} from '../../../src/model/cluster-api.js'
@@ -176,6 +176,24 @@ describe('the data of Secrets that are read together', () => {
       })
     },
   )
+
+  it('leaves no list behind to fail unheard, where a Secret is not among its own companions', async () => {
+    const {management} = world
+    const namespace = 'odd'
+    await management.apply(['a', 'b', 'odd'].map((name) => secret(namespace, name, {value: name})))
+    const cache = new ClusterCache(management.product.endpoint)
+    const source = await cache.source(MANAGEMENT, Secrets, namespace)
+    const unheard = vi.fn()
+    process.on('unhandledRejection', unheard)
+    onTestFinished(() => void process.off('unhandledRejection', unheard))
+    const closing = async () => {
+      cache.close()
+      return ['a', 'b']
+    }
+    await Promise.allSettled([source.get({namespace, name: 'odd'}, closing)])
+    await new Promise(setImmediate)
+    expect(unheard).not.toHaveBeenCalled()
+  })
 
   it('comes by name where there are too many others to rule out', async () => {
     const names = ['a', 'b', ...numbered('x'.repeat(240), 20)]
