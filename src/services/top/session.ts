@@ -213,17 +213,33 @@ function hostPrintout(request: TopRequest, signal: AbortSignal): Promise<Printou
   })
 }
 
+/** Says, each time it is asked, whether every watch has had its first answer or is not worth a longer wait. */
+function watchesAnswered(live: LiveFleet, timeoutMs: number): () => boolean {
+  let [answered, heardAt] = [0, performance.now()]
+  return () => {
+    const logs = live.source.cache.watchLogs()
+    const silent = logs.filter(({source}) => source.mode === 'starting')
+    if (logs.length - silent.length !== answered)
+      [answered, heardAt] = [logs.length - silent.length, performance.now()]
+    if (silent.length === 0 && !live.isBusy) return true
+    const isRemote = silent.every(({cluster}) => cluster.role !== 'management')
+    return isRemote && !live.store.isBehind && performance.now() > heardAt + timeoutMs
+  }
+}
+
 /** One view, once. A remote cluster that cannot be read costs its columns. */
 export async function printout(request: TopRequest, view: ViewName, signal: AbortSignal): Promise<Printout> {
   if (view === 'hosts') return hostPrintout(request, signal)
   const session = await TopSession.open(request, signal, view !== 'watches')
   const {live} = session
+  const haveAnswered = live && view === 'watches' && watchesAnswered(live, request.timeoutMs)
   const settle = async (): Promise<void> => {
     // Usage is worth no longer a wait than a probe is.
     const meteredBy = performance.now() + request.timeoutMs
     // Asking for the table starts the reads that it still lacks.
     const isSettled = (): boolean => {
       session.notices()
+      if (haveAnswered) return haveAnswered()
       const isMetered = !live?.meters.isBusy || performance.now() > meteredBy
       return session.table(view).state !== 'loading' && !live?.isBusy && isMetered
     }

@@ -124,6 +124,21 @@ describe('one table', () => {
     expect(code).toBe(0)
   })
 
+  test('the watches are printed once each has answered, or has been silent for the timeout', async () => {
+    const vm = {namespace: INFRA_NAMESPACE, name: machine.redControlPlane}
+    await stageFaults(fleet.infra.client, vm, ['api-hangs'])
+    await fleet.simulators.idle()
+    const {json} = await capk(['top', 'watches', '-A', '-o', 'json', '--request-timeout', '0'], options)
+    await stageFaults(fleet.infra.client, vm, [])
+    expect(json.items).toEqual(
+      expect.arrayContaining([
+        expect.objectContaining({name: 'machines.cluster.x-k8s.io', mode: 'watching', objects: 6}),
+        expect.objectContaining({name: 'virtualmachines.kubevirt.io', mode: 'watching', objects: 6}),
+      ]),
+    )
+    expect(json.items.filter(({mode, role}) => mode === 'starting' && role !== 'workload')).toEqual([])
+  })
+
   test('a mistyped view is bad usage', async () => {
     const {stderr, code} = await capk(['top', 'nodes'], options)
     expect(stderr).toContain('There is no view "nodes"')
