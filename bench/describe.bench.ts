@@ -4,7 +4,7 @@ import {lastMachineKey, seed} from '../test/integration/top/large-fleet.js'
 import {Running, startClusters, startFaultProxy, type TestCluster} from '../test/support/index.js'
 import {secret} from '../test/support/staging.js'
 import {kubeadmCluster} from './kubeadm-cluster.js'
-import {costOf, growth, interleaved, peakMemoryOf, report} from './measure.js'
+import {costOf, growth, interleaved, median, peakMemoryOf, report} from './measure.js'
 
 const MACHINES = Number(process.env.DESCRIBE_MACHINES ?? 1000)
 const {namespace: NAMESPACE, name: STUCK} = lastMachineKey(1, MACHINES)
@@ -55,10 +55,18 @@ async function run(steps: Step[], expected = '') {
   return megabytes
 }
 
-async function costOfWhy({management}: World) {
-  const startedAt = performance.now()
-  const megabytes = await run([[management, WHY]], 'Unschedulable')
-  return {ms: performance.now() - startedAt, megabytes}
+/** The median of three runs in a row. */
+async function costOfWhy({management}: World, machines: number) {
+  const peaks: number[] = []
+  const {ms} = await interleaved(3, {
+    ms: async () => peaks.push(await run([[management, WHY]], 'Unschedulable')),
+  })
+  const megabytes = median(peaks)
+  report(
+    `${machines} machines, with nothing in between: why`,
+    `${ms.toFixed(0)} ms, ${megabytes.toFixed(0)} MB`,
+  )
+  return {ms, megabytes}
 }
 
 export default async function () {
@@ -72,8 +80,8 @@ export default async function () {
   try {
     await stage(world, MACHINES)
     // The first run fills the servers' caches.
-    await costOfWhy(world)
-    const small = await costOfWhy(world)
+    await run([[management, WHY]], 'Unschedulable')
+    const small = await costOfWhy(world, MACHINES)
     const launchers: Step = [remote, 'get pods -l kubevirt.io=virt-launcher']
     const events: Step = [remote, 'get events --field-selector type=Warning']
     const jobs: Record<string, {ours: Step[]; theirs: Step[]}> = {
@@ -136,11 +144,7 @@ export default async function () {
     await stage(world, 10 * MACHINES)
     // The servers digest what was seeded, which takes about as long as one list of it.
     await run([[management, 'get machines --chunk-size=0 -o name']])
-    const large = await costOfWhy(world)
-    report(
-      `A namespace of ${10 * MACHINES} machines: why`,
-      `${large.ms.toFixed(0)} ms, ${large.megabytes.toFixed(0)} MB; ${growth(small, large)}`,
-    )
+    report('  ten times the machines', growth(small, await costOfWhy(world, 10 * MACHINES)))
   } finally {
     await proxy.close()
     await world.stop()
