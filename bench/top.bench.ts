@@ -24,6 +24,7 @@ const MACHINES_EACH = 50
 const SIZE = {columns: 160, rows: 40}
 const ROUNDS = 3
 const IDLE_MS = 10_000
+const SECOND_PROBES_MS = 75_000
 const UPDATES_A_SECOND = 100
 const A_ROW = /c\d{3}-md-0-/
 const TICKS_A_SECOND = Number(execFileSync('getconf', ['CLK_TCK'], {encoding: 'utf8'}))
@@ -216,6 +217,8 @@ export default async function (): Promise<void> {
       probed: (screen) => /c\d{3} +ready/.test(screen),
       read: (screen) => screen.includes(`${CLUSTERS} clusters`) && !/loading|reading/.test(screen),
     })
+    // The first round meets a server that is busy with the lists, and probes that fail then are repeated.
+    await sleep(SECOND_PROBES_MS)
     report('top: idle CPU while it probes the clusters', await idleCpu(probing.pid))
     await close()
 

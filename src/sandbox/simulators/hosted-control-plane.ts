@@ -140,6 +140,7 @@ export async function simulateHostedControlPlanes(
         initialized: true,
         externalManagedControlPlane: true,
         version: controlPlane.spec?.version,
+        ...{replicas: 1, readyReplicas: 1, updatedReplicas: 1},
         conditions: ['Available', 'KamajiControlPlaneIsReady', 'TenantControlPlaneAddressReady'].map((type) =>
           holding(type),
         ),

@@ -63,7 +63,7 @@ export class LiveFleet extends Follower<FleetStore> {
         [...byCluster.keys()],
         (id) => this.targetOf(byCluster.get(id) ?? {cluster: ''}),
         // In a large fleet, one lost probe would else show a cluster as down for minutes.
-        (id) => probes.historyOf(id)?.isNews ?? false,
+        (id) => probes.historyOf(id)?.hasJustFailed ?? false,
       )
     // Until then the rows are not in their order, and a connection would only slow the list down.
     if (!this.hasMachines) return

@@ -36,15 +36,15 @@ test('clusters in doubt go out of turn, and those that hang do not hold the othe
   expect(await probedWithin(15, (id) => doubted.includes(id))).toEqual(expect.arrayContaining(doubted))
 })
 
-test('a verdict is news until the next probe bears it out', async () => {
+test('a cluster has just failed until the next probe, whatever that finds', async () => {
   const probes = new Probes({timeoutMs: 5000}, new AbortController().signal, () => {})
   const once = vi.spyOn(probes, 'once')
-  const news = []
-  for (const cause of [null, 'Timeout', 'Timeout', null, null]) {
+  const failed = []
+  for (const cause of ['timeout', null, 'timeout', 'timeout', 'tls']) {
     once.mockResolvedValue({cause, latencyMs: 1} as any)
     await probes.probe({name: 'c0'} as any)
-    news.push(probes.historyOf('c0')?.isNews)
+    failed.push(probes.historyOf('c0')?.hasJustFailed)
   }
   probes.close()
-  expect(news).toEqual([false, true, false, true, false])
+  expect(failed).toEqual([true, false, true, false, true])
 })

@@ -7,8 +7,8 @@ export interface ProbeHistory {
   readonly latest: ProbeResult
   readonly probedAt: Date
   readonly latenciesMs: readonly (number | null)[]
-  /** The probe before it found something else. Before the first, a cluster counts as ready. */
-  readonly isNews: boolean
+  /** The latest probe found a fault that the one before it did not. */
+  readonly hasJustFailed: boolean
 }
 
 export interface ProbeSettings extends ProberOptions {
@@ -112,8 +112,8 @@ export class Probes {
       if (!result) return undefined
       const before = this.histories.get(id)
       const latenciesMs = [...(before?.latenciesMs ?? []), result.latencyMs].slice(-HISTORY)
-      const isNews = result.cause !== (before?.latest.cause ?? null)
-      this.histories.set(id, {latest: result, probedAt: new Date(), latenciesMs, isNews})
+      const hasJustFailed = result.cause !== null && result.cause !== before?.latest.cause
+      this.histories.set(id, {latest: result, probedAt: new Date(), latenciesMs, hasJustFailed})
       return result
     } finally {
       this.running.delete(id)
