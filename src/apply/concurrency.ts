@@ -13,7 +13,8 @@ export async function concurrently<Item, Result>(
   work: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
   const results: Result[] = []
-  // Workers share one iterator, which closes when one of them throws. A queued promise for each item costs megabytes.
+  // Workers share one iterator, which closes when one of them throws.
+  // p-limit queues a promise for each item, which misses the benchmark's goal for memory.
   function* queueOf(isDefinition: boolean): Generator<[number, Item]> {
     for (const entry of items.entries())
       if ((groupKindOf(objectOf(entry[1])) === CRD) === isDefinition) yield entry
