@@ -135,7 +135,12 @@ export class Trial {
           (this.world.close() && differences(expected, snapshotOf(this.tenant.chronicle)).length === 0))
       await step.change()
       const isOnItsWord = isSelfContained && this.plan.mode !== 'watch'
-      if (!(await this.keepRunning('its goal', isOnItsWord ? () => this.lastExit === 0 : isThere))) return
+      const isReached = isOnItsWord ? () => this.lastExit === 0 : isThere
+      // An eviction ends as it began, so a chronicle that lags on one cluster can show the goal too soon.
+      do {
+        if (!(await this.keepRunning('its goal', isReached))) return
+        if (isJudged) await this.catchUp()
+      } while (!isReached())
     }
   }
 
