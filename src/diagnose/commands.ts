@@ -45,11 +45,23 @@ export class Commands {
     return ['kubectl', ...words, ...this.kubectlFlags].map(quoted).join(' ')
   }
 
+  /** Runs a command against an infra or workload cluster, which `via` leads to. */
+  private exec(
+    via: string,
+    namespace: string | undefined,
+    {role}: ClusterRef,
+    command: readonly string[],
+  ): string {
+    const which = role === 'infra' ? ['--infra'] : []
+    const lend = this.kubectl('capk', 'exec', via, ...which, ...inNamespace(namespace))
+    return `${lend} -- ${command.map(quoted).join(' ')}`
+  }
+
   /** For an object that is no Cluster's. Any of `providers` that uses its infra cluster leads there. */
   describeStray(object: ObjectRef, providers: readonly KubevirtCluster[]): string {
     const secret = kubeconfigSecretOf(object.cluster)
     if (!secret) return this.kubectl('describe', ...named(object))
-    const describe = `kubectl describe ${named(object).map(quoted).join(' ')}`
+    const describe = ['kubectl', 'describe', ...named(object)]
     const {name, namespace} =
       providers.find(
         (one) =>
@@ -57,8 +69,7 @@ export class Commands {
           clusterNameOf(one) &&
           !isDeleting(one),
       )?.metadata ?? {}
-    if (name)
-      return `${this.kubectl('capk', 'exec', `kubevirtcluster/${name}`, '--infra', ...inNamespace(namespace))} -- ${describe}`
+    if (name) return this.exec(`kubevirtcluster/${name}`, namespace, object.cluster, describe)
     // Only the Secret is left. This needs bash or zsh, and a route to that cluster.
     const template = 'go-template={{.data.kubeconfig|base64decode}}'
     const kubeconfig = this.kubectl(
@@ -68,7 +79,7 @@ export class Commands {
       '-o',
       template,
     )
-    return `${describe} --kubeconfig <(${kubeconfig})`
+    return `${describe.map(quoted).join(' ')} --kubeconfig <(${kubeconfig})`
   }
 
   /** The command that ends a wait where one safely can, and else the one that tells most about it. */
@@ -92,8 +103,7 @@ export class Commands {
       const usual = isA(provider, kinds.KubevirtClusters) ? placeOfService(provider.value).infra : where
       // A machine can name an infra cluster of its own.
       const via = where.role === 'infra' && clusterText(usual) !== clusterText(where) ? target : cluster
-      const lend = this.kubectl('capk', 'exec', via, ...(where.role === 'infra' ? ['--infra'] : []), ...here)
-      return `${lend} -- ${[program, ...words].map(quoted).join(' ')}`
+      return this.exec(via, subject.key.namespace, where, [program, ...words])
     }
     const there = (...words: readonly string[]): string => on(at.cluster, 'kubectl', ...words)
     const capk = (...words: readonly string[]): string => this.kubectl('capk', ...words, ...here)
